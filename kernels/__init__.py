@@ -1,0 +1,1 @@
+"""CUDA C++ sources, one file per step. Installed as `gpuforest.kernels`."""

@@ -1,0 +1,6 @@
+"""Measurements of gpuforest. Run them from the root of a checkout; each has a --help.
+
+python -m benchmarks.compare    time, memory and test error beside other libraries
+python -m benchmarks.accuracy   test error beside scikit-learn's exact splits
+python -m benchmarks.startup    the first fit and predict of a process
+"""

@@ -1,0 +1,117 @@
+"""Fits, predicts and times one library, inside that library's own process."""
+
+import ctypes
+import gc
+import statistics
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from benchmarks.cases import Case
+from benchmarks.datasets import is_classification, load_dataset, prediction_error
+from benchmarks.libraries import LIBRARIES, Job, Predictor
+
+WARM_UP_ROWS = 20_000
+WARM_UP_TREES = 2
+FEW_ROWS = 8
+# A quick predict is repeated, up to this many times or seconds, and its median is kept.
+MOST_PREDICTS = 5
+PREDICT_SECONDS = 0.2
+
+
+class Runner:
+    def __init__(self, library: str, device: str) -> None:
+        self.library = LIBRARIES[library]
+        self.device = self.library.only_device or device
+        import_module(self.library.module)
+        self.cupy = import_module("cupy") if self.device == "cuda" else None
+        self.unload()
+
+    def load(self, case: Case, folder: Path, n_trees: int, n_threads: int) -> dict[str, Any]:
+        """Loads the data and runs a small fit, which compiles what the library compiles."""
+        data = load_dataset(folder)
+        train = slice(data.n_train)
+        y, weights = data.y[train], None if data.weights is None else data.weights[train]
+        self.classes = None
+        if is_classification(y):
+            self.classes, y = np.unique(y, return_inverse=True)
+        job = Job(
+            data.X[train], y, weights, case.model, case.parameters, n_trees, n_threads, self.device
+        )
+        rows = data.X[data.first_predicted_row(case.model) :]
+        self.rows = self.cupy.asarray(rows) if self.cupy else rows
+        self.job, self.y_test = job, data.y[data.n_train :]
+
+        few = slice(WARM_UP_ROWS)
+        weights = None if weights is None else weights[few]
+        small = replace(job, X=job.X[few], y=y[few], weights=weights, n_trees=WARM_UP_TREES)
+        self._fit(small)(self.rows[few])
+        self._return_free_memory()
+        return {
+            "device": self.device,
+            "n_rows": data.n_train,
+            "n_features": data.X.shape[1],
+            "n_predicted_rows": len(rows),
+            "n_classes": 0 if self.classes is None else len(self.classes),
+        }
+
+    def run(self) -> tuple[float, float]:
+        """Seconds from host arrays to a model ready to predict, and seconds to predict."""
+        self.output = None
+        gc.collect()
+        self._synchronize()
+        start = perf_counter()
+        predict = self._fit(self.job)
+        fit_seconds = perf_counter() - start
+
+        predict_seconds: list[float] = []
+        while len(predict_seconds) < MOST_PREDICTS and sum(predict_seconds) < PREDICT_SECONDS:
+            self.output = None
+            start = perf_counter()
+            self.output = predict(self.rows)
+            self._synchronize()
+            predict_seconds.append(perf_counter() - start)
+        return fit_seconds, statistics.median(predict_seconds)
+
+    def score(self) -> float | None:
+        """The test error of the last run. The test rows are the last of those predicted."""
+        if self.job.model == "isolation":
+            return None
+        output = self.output[-len(self.y_test) :]
+        output = self.cupy.asnumpy(output) if self.cupy else output
+        if self.classes is None:
+            return prediction_error(self.y_test, output.ravel())
+        # XGBoost gives only the second of two probabilities.
+        winners = output.argmax(axis=1) if output.ndim == 2 else (output > 0.5).astype(np.int64)
+        return prediction_error(self.y_test, self.classes[winners])
+
+    def unload(self) -> None:
+        self.job = self.rows = self.y_test = self.output = None
+        self._return_free_memory()
+
+    def _fit(self, job: Job) -> Predictor:
+        predict = self.library.fit(job)
+        predict(self.rows[:FEW_ROWS])  # work that a library puts off until now belongs to the fit
+        self._synchronize()
+        return predict
+
+    def _synchronize(self) -> None:
+        if self.cupy:
+            self.cupy.cuda.runtime.deviceSynchronize()
+
+    def _return_free_memory(self) -> None:
+        """Memory that an allocator kept would be reused unseen, and lower the next peak."""
+        gc.collect()
+        self._synchronize()
+        if self.cupy:
+            self.cupy.get_default_memory_pool().free_all_blocks()
+            self.cupy.get_default_pinned_memory_pool().free_all_blocks()
+        if sys.platform == "linux":
+            with suppress(AttributeError):  # only glibc has it
+                ctypes.CDLL(None).malloc_trim(0)

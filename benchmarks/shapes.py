@@ -1,0 +1,52 @@
+"""Tables of unusual shape, which show where speed tuned on `workloads` does not carry over."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.workloads import Data
+
+
+def wide(n_rows: int, seed: int = 0) -> Data:
+    """2,000 continuous features, of which 16 matter."""
+    return _continuous(n_rows, 2000, np.random.default_rng(seed))
+
+
+def many_classes(n_rows: int, seed: int = 0) -> Data:
+    """100 overlapping Gaussian classes in 32 features."""
+    rng = np.random.default_rng(seed)
+    centres = rng.standard_normal((100, 32), dtype=np.float32)
+    y = rng.integers(100, size=n_rows)
+    return centres[y] + 1.25 * rng.standard_normal((n_rows, 32), dtype=np.float32), y
+
+
+def one_hot(n_rows: int, seed: int = 0) -> Data:
+    """10 categories of 20 unevenly common levels each, as 200 dense 0/1 columns."""
+    rng = np.random.default_rng(seed)
+    columns = (20 * rng.random((n_rows, 10)) ** 2).astype(np.int64) + 20 * np.arange(10)
+    X = np.zeros((n_rows, 200), dtype=np.float32)
+    np.put_along_axis(X, columns, 1, axis=1)
+    score = rng.normal(size=200)[columns].sum(axis=1) + rng.normal(size=n_rows)
+    return X, (score > np.median(score)).astype(np.int64)
+
+
+def weighted(
+    n_rows: int, seed: int = 0
+) -> tuple[NDArray[np.float32], NDArray[np.number], NDArray[np.float64]]:
+    """28 continuous features, and log-normal sample weights as a third array."""
+    rng = np.random.default_rng(seed)
+    return *_continuous(n_rows, 28, rng), rng.lognormal(size=n_rows)
+
+
+def missing(n_rows: int, seed: int = 0) -> Data:
+    """28 continuous features with a fifth of the cells missing at random."""
+    rng = np.random.default_rng(seed)
+    X, y = _continuous(n_rows, 28, rng)
+    X[rng.random(X.shape, dtype=np.float32) < 0.2] = np.nan
+    return X, y
+
+
+def _continuous(n_rows: int, n_features: int, rng: np.random.Generator) -> Data:
+    """Two classes, from a noisy function of the first 16 features."""
+    X = rng.standard_normal((n_rows, n_features), dtype=np.float32)
+    score = X[:, :8].sum(axis=1) + (X[:, 8:12] * X[:, 12:16]).sum(axis=1)
+    return X, (score + rng.normal(size=n_rows) > 0).astype(np.int64)

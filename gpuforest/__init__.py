@@ -1,0 +1,1 @@
+"""Random forests for large tables, on CUDA and on the CPU."""

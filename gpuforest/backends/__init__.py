@@ -1,0 +1,1 @@
+"""The hot steps, three times: `array` specifies them, `numba` and `cuda` make them fast."""

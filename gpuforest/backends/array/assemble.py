@@ -1,0 +1,59 @@
+"""Put splits, found in any order, into the numbering of `core/forest.py`.
+
+Leaves are the runs between cuts, so a position's rank among the cuts and roots is a leaf number.
+The splits before a node in preorder are one for each leaf to its left and one for each left turn
+above it.
+"""
+
+from array_api_compat import array_namespace
+
+from gpuforest.backends.array.primitives import scatter, true_places
+from gpuforest.core.codes import MISSING, between
+from gpuforest.core.elementwise import Array, as_int
+from gpuforest.core.forest import Branches
+from gpuforest.core.records import Splits, Table
+
+
+def assemble(table: Table, splits: Splits, tree_start: Array) -> tuple[Branches, Array, Array]:
+    """The branches, the first position of each leaf, and the first leaf of each tree.
+
+    The last two end with one more element, for where the last leaf or tree stops.
+    """
+    xp = array_namespace(splits.start)
+    roots = xp.asarray(tree_start)
+    opens_leaf = xp.zeros(int(tree_start[-1]) + 1, dtype=xp.bool)
+    scatter(opens_leaf, roots, True)
+    scatter(opens_leaf, splits.cut, True)
+    leaf_bounds = true_places(opens_leaf)
+    leaf_at = xp.empty(opens_leaf.shape, dtype=xp.int32)
+    scatter(leaf_at, leaf_bounds, xp.arange(leaf_bounds.shape[0], dtype=xp.int32))
+
+    leaf_start = xp.take(leaf_at, roots)
+    first_leaf = xp.take(leaf_start, splits.tree)
+    start, cut, stop = (xp.take(leaf_at, at) - first_leaf for at in splits[:3])
+    number = start + splits.left_turns
+    left = xp.where(cut - start > 1, number + 1, ~start)
+    right = xp.where(stop - cut > 1, number + (cut - start), ~cut)
+
+    order = xp.empty(number.shape, dtype=xp.int64)
+    scatter(order, first_leaf - splits.tree + number, xp.arange(number.shape[0]))
+    found = Branches(
+        feature=splits.feature,
+        threshold=_thresholds(table, splits),
+        missing_left=splits.missing_left,
+        children=xp.stack([left, right], axis=1),
+        gain=splits.gain,
+    )
+    branches = Branches(*(xp.take(column, order, axis=0) for column in found))
+    return branches, xp.astype(leaf_bounds, xp.int32), leaf_start
+
+
+def _thresholds(table: Table, splits: Splits) -> Array:
+    """Midway between the nearest values on the two sides, or as drawn but outside any code."""
+    xp = array_namespace(splits.start)
+    only_missing_right = splits.first_right_code == MISSING
+    base = xp.take(table.first_code, splits.feature) - 1
+    low = xp.take(table.highest, base + as_int(splits.last_left_code))
+    high = xp.take(table.lowest, base + as_int(xp.maximum(splits.first_right_code, 1)))
+    threshold = xp.where(xp.isnan(splits.drawn), between(low, high, 0.5), splits.drawn)
+    return xp.where(only_missing_right, xp.inf, xp.where(threshold < low, low, threshold))

@@ -1,0 +1,92 @@
+"""The array-API backend on the host. The tuned backends replace its steps one by one."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from array_api_compat import numpy as numpy_namespace
+
+from gpuforest.backends.array import assemble, encode, leaves, predict, sample, split
+from gpuforest.backends.protocol import Grower
+from gpuforest.backends.workers import Workers
+from gpuforest.core.elementwise import Array, indexable
+from gpuforest.core.forest import Branches, Forest, Leaves, join_leaf_starts, narrow, widen
+from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Target
+
+
+class ArrayBackend:
+    """See `backends/protocol.py`."""
+
+    device_name = "cpu"
+    batch_rows = 2**17  # enough that a level's arrays outweigh the calls that make them
+
+    def __init__(self, n_threads: int = 0, xp: Any = numpy_namespace) -> None:
+        self.xp = xp
+        self.workers = Workers(n_threads)
+
+    def to_device(self, array: Array) -> Array:
+        return self.xp.asarray(array)
+
+    def to_host(self, array: Array) -> Array:
+        return indexable(array)
+
+    def scratch(self, leaves_arrays: bool = False) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def trees_per_batch(self, n_rows: int, n_entries: int, rules: Rules) -> int:
+        return self.batch_rows // max(n_entries, n_rows // 16)
+
+    def rows_per_chunk(self, forest: Forest, X: Array) -> int:
+        return 2**16
+
+    def encode(self, X: Array, max_codes: int) -> Table:
+        return encode.encode(self.to_device(X), max_codes, self.workers)
+
+    def draw_counts(self, keys: Array, draws: Draws) -> Array:
+        return sample.draw_counts(self.xp, keys, draws)
+
+    def list_entries(self, counts: Array) -> tuple[Array, Array]:
+        return sample.list_entries(counts)
+
+    def grower(self, table: Table, target: Target, bag: Bag, rules: Rules) -> Grower:
+        return split.Grower(table, target, bag, rules, self.workers)
+
+    def assemble(
+        self, table: Table, splits: Splits, tree_start: Array
+    ) -> tuple[Branches, Array, Array]:
+        return assemble.assemble(table, splits, tree_start)
+
+    def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
+        return leaves.summarise_leaves(target, bag, leaf_bounds)
+
+    def keep(self, batch: Forest) -> Forest:
+        return batch.converted(lambda record: narrow(record._make(map(self.to_host, record))))
+
+    def join(self, batches: list[Forest]) -> Forest:
+        first = batches[0]
+        if len(batches) == 1:
+            return first
+        columns = zip(*((*batch.branches, *batch.leaves) for batch in batches), strict=True)
+        joined = self.workers.map(np.concatenate, columns)
+        n_fields = len(first.branches)
+        return Forest(
+            Branches(*joined[:n_fields]),
+            first.leaves._make(joined[n_fields:]),
+            join_leaf_starts(batches),
+            first.n_features,
+            first.n_outputs,
+        )
+
+    def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
+        host = forest.on_host()
+        if self.xp is numpy_namespace:
+            return host
+        return host.converted(lambda record: record._make(map(self.to_device, widen(record))))
+
+    def find_leaves(self, prepared: Any, X: Array) -> Array:
+        return predict.find_leaves(prepared, X, self.workers)
+
+    def add_leaves(
+        self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
+    ) -> None:
+        predict.add_leaves(prepared, X, trees, counts, sums, self.workers)

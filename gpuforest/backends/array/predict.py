@@ -1,0 +1,90 @@
+"""Walk rows down the trees."""
+
+from collections.abc import Iterator
+
+from array_api_compat import array_namespace
+
+from gpuforest.backends.array.primitives import (
+    Segments,
+    exact_float64,
+    running_total,
+    scatter,
+    true_places,
+)
+from gpuforest.backends.workers import Workers, runs
+from gpuforest.core.elementwise import Array, as_float, as_int
+from gpuforest.core.forest import ClassLeaves, Forest
+
+_WALKS_AT_ONCE = 2**18
+
+
+def find_leaves(forest: Forest, X: Array, workers: Workers) -> Array:
+    """The leaf of each row in each tree, as (n_rows, n_trees) int32."""
+    xp = array_namespace(X)
+    return xp.stack([xp.astype(leaf, xp.int32) for leaf in _walk(forest, X, workers)], axis=1)
+
+
+def add_leaves(
+    forest: Forest, X: Array, trees: slice, counts: Array | None, sums: Array, workers: Workers
+) -> None:
+    """Add to `sums` (n_rows, n_outputs) what `trees` predict, tree after tree.
+
+    With `counts` (n_trees, n_rows), a tree adds only to the rows that it did not draw.
+    """
+    xp = array_namespace(X)
+    for index, leaf in enumerate(_walk(forest, X, workers, trees)):
+        rows = xp.arange(X.shape[0]) if counts is None else true_places(counts[index, :] == 0)
+        leaf = leaf[rows] + int(forest.leaf_start[trees.start + index])
+        if isinstance(forest.leaves, ClassLeaves):
+            cell_start, share = forest.cached("shares", lambda: class_shares(forest.leaves))
+            cells = Segments.of_sizes(forest.leaves.n_cells[leaf])
+            cell = cells.count_from(cell_start[leaf])
+            place = cells.spread(rows) * forest.n_outputs + as_int(forest.leaves.label[cell])
+            amount = share[cell]
+        else:
+            place, amount = rows, forest.leaves.mean[leaf]
+        flat = xp.reshape(sums, (-1,), copy=False)
+        scatter(flat, place, flat[place] + amount)
+
+
+def class_shares(leaves: ClassLeaves) -> tuple[Array, Array]:
+    """The first cell of each leaf, and each cell's share of its leaf's weight."""
+    cell_start, weight = running_total(leaves.n_cells), as_float(leaves.weight)
+    total = weight[cell_start[:-1]]
+    leaf, n_added = true_places(leaves.n_cells > 1), 1
+    while leaf.shape[0]:  # cell after cell, as the other backends add them
+        scatter(total, leaf, total[leaf] + weight[cell_start[leaf] + n_added])
+        n_added += 1
+        leaf = leaf[as_int(leaves.n_cells[leaf]) > n_added]
+    return cell_start, weight / Segments(cell_start).spread(total)
+
+
+def _walk(
+    forest: Forest, X: Array, workers: Workers, trees: slice = slice(0, None)
+) -> Iterator[Array]:
+    """For each tree, the (n_rows,) leaves reached."""
+    xp = array_namespace(X)
+    branches, n_rows = forest.branches, X.shape[0]
+    first_split, has_splits = forest.split_start[trees], forest.split_start[1:][trees]
+    has_splits = has_splits > first_split[: len(has_splits)]
+    for group in runs(len(has_splits), _WALKS_AT_ONCE // n_rows):
+        n_trees = group.stop - group.start
+        leaf = xp.zeros(n_trees * n_rows, dtype=xp.int64)
+        walk = xp.arange(n_trees * n_rows)
+        walk = walk[xp.asarray(has_splits[group])[walk // n_rows]]
+        row, split = walk % n_rows, xp.asarray(first_split[group])[walk // n_rows]
+        root = split
+        while walk.shape[0]:
+            workers.check()
+            x = exact_float64(X[row, as_int(branches.feature[split])])
+            left = xp.where(
+                xp.isnan(x), branches.missing_left[split], x <= branches.threshold[split]
+            )
+            child = as_int(branches.children[split, as_int(~left)])
+            arrived = child < 0
+            scatter(leaf, walk[arrived], ~child[arrived])
+            going = true_places(~arrived)
+            walk, row, root = walk[going], row[going], root[going]
+            split = root + child[going]
+        for tree in range(n_trees):
+            yield leaf[tree * n_rows : (tree + 1) * n_rows]

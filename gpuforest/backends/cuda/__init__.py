@@ -1,0 +1,1 @@
+"""The CUDA backend: it launches the kernels in `gpuforest.kernels`."""

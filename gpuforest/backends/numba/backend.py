@@ -1,0 +1,50 @@
+"""The Numba backend."""
+
+from typing import Any
+
+from gpuforest.backends import protocol
+from gpuforest.backends.array.backend import ArrayBackend
+from gpuforest.backends.numba import encode, grower, layout, leaves, predict, sample
+from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import Forest, Leaves
+from gpuforest.core.layout import layout_shape
+from gpuforest.core.records import Bag, Draws, Rules, Table, Target
+
+
+class NumbaBackend(ArrayBackend):
+    """See `backends/protocol.py`."""
+
+    batch_rows = 2**16  # enough that Python's share of a batch, which holds the GIL, is small
+    subtree_rows = 2**17
+
+    def rows_per_chunk(self, forest: Forest, X: Array) -> int:
+        # Enough rows to repay loading a tree; for small trees, few enough to stay in the cache.
+        n_bytes = max(2**18, min(2**23, 128 * forest.n_leaves // forest.n_trees))
+        return max(256, n_bytes // (X.shape[1] * X.dtype.itemsize))
+
+    def encode(self, X: Array, max_codes: int) -> Table:
+        return encode.encode(X, max_codes, self.workers)
+
+    def draw_counts(self, keys: Array, draws: Draws) -> Array:
+        return sample.draw_counts(keys, draws)
+
+    def list_entries(self, counts: Array) -> tuple[Array, Array]:
+        return sample.list_entries(counts)
+
+    def grower(self, table: Table, target: Target, bag: Bag, rules: Rules) -> protocol.Grower:
+        return grower.Grower(table, target, bag, rules, self.workers, self.subtree_rows)
+
+    def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
+        return leaves.summarise_leaves(target, bag, leaf_bounds)
+
+    def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
+        host, shape = forest.on_host(), layout_shape(forest, X, numbers_leaves)
+        return host.cached(shape, lambda: layout.lay_out(host, shape, self.workers))
+
+    def find_leaves(self, prepared: Any, X: Array) -> Array:
+        return predict.find_leaves(prepared, X, self.workers)
+
+    def add_leaves(
+        self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
+    ) -> None:
+        predict.add_leaves(prepared, X, trees, counts, sums, self.workers)

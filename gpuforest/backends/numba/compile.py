@@ -1,0 +1,40 @@
+"""How Python functions become machine code, and where that is cached."""
+
+import hashlib
+from pathlib import Path
+
+import numba
+from numba.extending import register_jitable
+
+from gpuforest import core
+from gpuforest.backends.numba import machine  # noqa: F401 (gives the formulas' operations meaning)
+from gpuforest.core import codes, criteria, fixed_point, keys  # noqa: F401 (fills FORMULAS)
+from gpuforest.core.elementwise import FORMULAS, Function
+
+# No fastmath: results must match the other backends to the bit. No `parallel`: it aborts after a
+# fork. Nothing allocates, so nothing needs reference counts.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True}
+
+# Numba's cache notices edits to a kernel's own file only. Naming cache files after all the
+# sources makes it notice the rest.
+_SOURCES = sorted([*Path(__file__).parent.glob("*.py"), *Path(core.__file__).parent.glob("*.py")])
+_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
+
+
+def kernel(function: Function) -> Function:
+    """Compile, on first use, a function that Python calls. It runs without the GIL."""
+    function.__qualname__ += f"_{_DIGEST}"
+    try:
+        return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # no folder is writable
+        return numba.njit(nogil=True, **_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """A function that only compiled code calls."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+for _formula in FORMULAS:
+    if _formula is not fixed_point.bit_length:  # a machine instruction
+        register_jitable(forceinline=True, **_OPTIONS)(_formula)

@@ -1,0 +1,108 @@
+"""The memory that one thread needs to grow a batch of trees."""
+
+import numpy as np
+
+from gpuforest.backends.numba.frame import Frame
+from gpuforest.backends.numba.scan import TABLED_TERMS
+from gpuforest.backends.numba.split import split_nodes
+from gpuforest.backends.numba.weigh import or_empty, target_frame
+from gpuforest.backends.workers import Workers
+from gpuforest.core import records
+from gpuforest.core.elementwise import Array
+from gpuforest.core.keys import feature_orders
+from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target
+
+_MAX_SLOTS = 32  # candidates gathered in one pass over a node's rows
+_MAX_GATHERED = 2**24
+_MAX_CELLS = 2**16
+
+
+class Grower:
+    """See `backends/protocol.py`."""
+
+    def __init__(
+        self,
+        table: Table,
+        target: Target,
+        bag: Bag,
+        rules: Rules,
+        workers: Workers,
+        subtree_rows: int,
+    ) -> None:
+        self._workers = workers
+        max_splits = min(len(bag.entries), bag.n_trees << min(rules.max_depth, 32))
+        self._splits = records.allocate(np, records.SPLITS_DTYPES, max_splits)
+        self._work = Frame(
+            target=target_frame(target, bag),
+            rules=Frame(**rules._asdict()),
+            splits=Frame(**self._splits._asdict()),
+            n_splits=np.zeros(1, dtype=np.int64),
+            stack=_level_frame(records.allocate(np, records.LEVEL_DTYPES, 64)),
+            subtree_rows=subtree_rows,
+            stop=workers.stop,
+            entries=bag.entries,
+            tree_weight=bag.tree_weight,
+            **_table_fields(table, bag),
+            **_node_scratch(table, target, rules, int(np.diff(bag.tree_start).max())),
+        )
+
+    def split_level(self, level: Level) -> Level:
+        children = records.allocate(np, records.LEVEL_DTYPES, 2 * level.n_nodes)
+        n_children = split_nodes(self._work, _level_frame(level), _level_frame(children))
+        self._workers.check()
+        return records.head(children, n_children)
+
+    def splits(self) -> Splits:
+        return records.head(self._splits, self._work.n_splits[0])
+
+
+def _level_frame(level: Level) -> Frame:
+    return Frame(**level._asdict(), n_nodes=level.n_nodes)
+
+
+def _table_fields(table: Table, bag: Bag) -> dict[str, Array]:
+    n_pooled = table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]
+    orders = feature_orders(n_pooled)
+    return {
+        "codes": table.codes,
+        "width": table.codes.shape[1],
+        "first_code": table.first_code,
+        "lowest": table.lowest,
+        "highest": table.highest,
+        "off_lowest": or_empty(table.off_lowest, np.int64),
+        "two_valued": or_empty(table.two_valued, np.int64),
+        "n_words": 0 if table.off_lowest is None else table.off_lowest.shape[1],
+        "may_vary": np.full(-(-table.n_features // 64), -1, dtype=np.int64),
+        "orders": orders,
+        "n_orders": len(orders),
+        "n_pooled": n_pooled,
+        "has_pool": bag.feature_pool is not None,
+        "feature_pool": or_empty(bag.feature_pool, np.int32),
+    }
+
+
+def _node_scratch(table: Table, target: Target, rules: Rules, n_rows: int) -> dict[str, Array]:
+    """Room for the largest node. What must be zero between nodes starts as zero."""
+    n_bins = max(64, min(rules.max_bins, int(np.diff(table.first_code).max())))
+    n_gathered = max(n_rows, min(_MAX_GATHERED, n_rows * min(rules.max_features, _MAX_SLOTS)))
+    max_cells = min(_MAX_CELLS, (n_bins + 1) * target.n_classes)
+    class_arrays = ("present", "label_total", "class_number", "class_total", "class_left")
+    return {
+        "amounts": np.empty(2 * n_rows, dtype=np.int64),
+        "reals": np.empty(n_rows),
+        "spare": np.empty(n_rows, dtype=np.int64),
+        "features": np.empty(_MAX_SLOTS, dtype=np.int64),
+        "max_slots": _MAX_SLOTS,
+        "gathered": np.empty(n_gathered + 32, dtype=table.codes.dtype),  # see `code_bounds`
+        "n_gathered": n_gathered,
+        "bounds": np.empty(2, dtype=np.int64),
+        "histogram": np.zeros(2 * (n_bins + 1), dtype=np.int64),
+        "occupied": np.empty(n_bins + 1, dtype=np.int64),
+        "fine_bits": np.zeros((n_bins >> 6) + 1, dtype=np.int64),
+        "coarse_bits": np.zeros((n_bins >> 12) + 1, dtype=np.int64),
+        "cells": np.zeros(max_cells, dtype=np.int64),
+        "max_cells": max_cells,
+        "chain": np.empty(n_rows, dtype=np.int32),
+        "tabled_terms": TABLED_TERMS,
+        **{name: np.zeros(target.n_classes + 1, dtype=np.int64) for name in class_arrays},
+    }

@@ -1,0 +1,97 @@
+"""Lay a forest out for walking, as `core/layout.py` describes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest.backends.numba.compile import kernel
+from gpuforest.backends.numba.frame import Frame
+from gpuforest.backends.numba.machine import advance
+from gpuforest.backends.workers import Workers, runs
+from gpuforest.core.elementwise import as_int, where
+from gpuforest.core.forest import Branches, ClassLeaves, Forest, widen
+from gpuforest.core.layout import Shape, node_start
+
+_NODES_AT_ONCE = 2**20
+
+
+class Layout(NamedTuple):
+    n_trees: int
+    nodes: Frame
+    outputs: Frame
+
+
+def lay_out(forest: Forest, shape: Shape, workers: Workers) -> Layout:
+    starts, split_start = node_start(forest), forest.split_start
+    size = 8 if shape.is_wide else 4
+    words = np.empty(2 * starts[-1], dtype=f"i{size}")
+    nodes = Frame(
+        thresholds=words.view(f"f{size}"),
+        payloads=words,
+        links=words.view(np.int64 if shape.is_wide else np.uint32),
+        feature_bits=shape.feature_bits,
+        node_start=starts,
+        leaf_start=forest.leaf_start,
+    )
+    outputs = forest.cached("outputs", lambda: _outputs(forest))
+
+    def fill(trees: slice) -> None:
+        splits = slice(split_start[trees.start], split_start[trees.stop])
+        branches = widen(Branches(*(column[splits] for column in forest.branches)))
+        names_labels = outputs.n_classes > 0 and not shape.numbers_leaves
+        source = Frame(**branches._asdict(), first=trees.start, stop=trees.stop)
+        _fill_nodes(source, nodes, outputs, names_labels)
+
+    workers.map(fill, runs(forest.n_trees, _NODES_AT_ONCE * forest.n_trees // int(starts[-1])))
+    return Layout(forest.n_trees, nodes, outputs)
+
+
+def _outputs(forest: Forest) -> Frame:
+    """What leaves add to a prediction: a mean per leaf, or a class share per cell."""
+    leaves, nothing = forest.leaves, np.empty(0, dtype=np.int64)
+    if not isinstance(leaves, ClassLeaves):
+        label = nothing.astype(np.int32)
+        return Frame(n_classes=0, cell_start=nothing, label=label, amount=leaves.mean)
+    cell_start = np.zeros(forest.n_leaves + 1, dtype=np.int64)
+    np.cumsum(leaves.n_cells, out=cell_start[1:])
+    label, amount = leaves.label.astype(np.int32), leaves.weight.astype(np.float64)
+    outputs = Frame(n_classes=forest.n_outputs, cell_start=cell_start, label=label, amount=amount)
+    _weights_to_shares(outputs, forest.n_leaves)
+    return outputs
+
+
+@kernel
+def _weights_to_shares(outputs: Frame, n_leaves: int) -> None:
+    for leaf in range(n_leaves):
+        total = 0.0
+        for cell in range(outputs.cell_start[leaf], outputs.cell_start[leaf + 1]):
+            total += outputs.amount[cell]
+        for cell in range(outputs.cell_start[leaf], outputs.cell_start[leaf + 1]):
+            outputs.amount[cell] /= total
+
+
+@kernel
+def _fill_nodes(branches: Frame, nodes: Frame, outputs: Frame, names_labels: bool) -> None:
+    first_split = 0
+    for tree in range(branches.first, branches.stop):
+        root, n_nodes = nodes.node_start[tree], nodes.node_start[tree + 1] - nodes.node_start[tree]
+        cell_start = advance(outputs.cell_start, nodes.leaf_start[tree])
+        for node in range(n_nodes):
+            word = 2 * (root + node)
+            child = (
+                as_int(branches.children[2 * first_split + node - 1]) if node else -(n_nodes == 1)
+            )
+            if child < 0:
+                nodes.payloads[word], nodes.links[word + 1] = ~child, 0
+                if names_labels and cell_start[~child + 1] - cell_start[~child] == 1:
+                    nodes.payloads[word] = ~as_int(outputs.label[cell_start[~child]])
+                continue
+            split = first_split + child
+            threshold = branches.threshold[split]
+            nodes.thresholds[word] = threshold
+            # If it was rounded up, step to the float below: in bits, down for positive numbers.
+            step = where(nodes.payloads[word] < 0, 1, -1)
+            nodes.payloads[word] += where(nodes.thresholds[word] > threshold, step, 0)
+            link = (2 * child + 1) << 1 | as_int(not branches.missing_left[split])
+            nodes.links[word + 1] = link << nodes.feature_bits | branches.feature[split]
+        first_split += n_nodes >> 1

@@ -1,0 +1,78 @@
+"""What the engine asks of a backend."""
+
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from gpuforest.backends.workers import Workers
+from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import Branches, Forest, Leaves
+from gpuforest.core.records import Bag, Draws, Level, Rules, Splits, Table, Target
+
+
+class Grower(Protocol):
+    """Grows one batch of trees, reordering `Bag.entries` as it goes."""
+
+    def split_level(self, level: Level) -> Level:
+        """Split the level's nodes, and return the nodes that are still open.
+
+        A backend may finish a small node's whole subtree instead of returning its children.
+        """
+
+    def splits(self) -> Splits:
+        """Every split made, once no node is open."""
+
+
+class Backend(Protocol):
+    """The hot steps of one job on one device. `backends/array` specifies their results."""
+
+    xp: Any
+    device_name: str
+    workers: Workers
+
+    def to_device(self, array: Array) -> Array: ...
+
+    def to_host(self, array: Array) -> Array: ...
+
+    def scratch(self, leaves_arrays: bool = False) -> AbstractContextManager[None]:
+        """The span of a job: the device is current within it, and its memory is returned after.
+
+        A job that `leaves_arrays` on the device for the caller allocates as the caller does.
+        """
+
+    def trees_per_batch(self, n_rows: int, n_entries: int, rules: Rules) -> int:
+        """How many trees to grow together, each on about `n_entries` of `n_rows` rows."""
+
+    def rows_per_chunk(self, forest: Forest, X: Array) -> int:
+        """How many rows to walk down the trees together."""
+
+    def encode(self, X: Array, max_codes: int) -> Table: ...
+
+    def draw_counts(self, keys: Array, draws: Draws) -> Array: ...
+
+    def list_entries(self, counts: Array) -> tuple[Array, Array]: ...
+
+    def grower(self, table: Table, target: Target, bag: Bag, rules: Rules) -> Grower: ...
+
+    def assemble(
+        self, table: Table, splits: Splits, tree_start: Array
+    ) -> tuple[Branches, Array, Array]: ...
+
+    def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves: ...
+
+    def keep(self, batch: Forest) -> Forest:
+        """A finished batch, in the memory and the types that it is to stay in."""
+
+    def join(self, batches: list[Forest]) -> Forest:
+        """The trees of kept batches as one forest."""
+
+    def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
+        """The forest in the form in which this backend walks rows like those of `X`.
+
+        `find_leaves` needs one that `numbers_leaves`.
+        """
+
+    def find_leaves(self, prepared: Any, X: Array) -> Array: ...
+
+    def add_leaves(
+        self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
+    ) -> None: ...

@@ -1,0 +1,1 @@
+"""Records, keyed random numbers and the formulas that every backend shares."""

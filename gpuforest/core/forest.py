@@ -1,0 +1,181 @@
+"""The fitted trees.
+
+Splits and leaves are stored apart, tree after tree. Within a tree, leaves are numbered from left
+to right and splits in preorder, whatever grew them; a tree with n leaves has n - 1 splits.
+
+            split 0
+           /       \\              children = [[1, ~2], [~0, ~1]]
+       split 1    leaf 2
+       /     \\
+    leaf 0  leaf 1
+
+The comments give each array's full type. On the host, arrays are held in the narrowest type that
+keeps their values, so convert them before doing arithmetic.
+"""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from gpuforest.core.elementwise import Array
+
+Cached = TypeVar("Cached")
+
+
+class Branches(NamedTuple):
+    """The splits. A row goes left if `x <= threshold`."""
+
+    feature: Array  # (n_splits,) int32
+    threshold: Array  # (n_splits,) float64
+    missing_left: Array  # (n_splits,) bool
+    children: Array  # (n_splits, 2) int32; a split of the same tree, or ~leaf
+    gain: Array  # (n_splits,) float32; fall in weight * impurity, in the fit's own units
+
+
+class ClassLeaves(NamedTuple):
+    """Leaves of a classifier. Each has one *cell* per class present, by rising label."""
+
+    n_rows: Array  # (n_leaves,) int32; distinct training rows
+    n_cells: Array  # (n_leaves,) int32
+    label: Array  # (n_cells,) int32
+    weight: Array  # (n_cells,) float64
+
+
+class MeanLeaves(NamedTuple):
+    """Leaves of a regressor."""
+
+    n_rows: Array  # (n_leaves,) int32; distinct training rows
+    weight: Array  # (n_leaves,) float64
+    mean: Array  # (n_leaves,) float64
+    deviation: Array  # (n_leaves,) float64; the standard deviation of its targets
+
+
+Leaves = ClassLeaves | MeanLeaves
+
+_FULL_DTYPES = {
+    Branches: ("int32", "float64", "bool", "int32", "float32"),
+    ClassLeaves: ("int32", "int32", "int32", "float64"),
+    MeanLeaves: ("int32", "float64", "float64", "float64"),
+}
+_ALWAYS_FULL = {"threshold", "missing_left", "gain", "mean"}
+
+
+def widen(record: Any) -> Any:
+    """Host branches or leaves in their full types."""
+    columns = zip(record, _FULL_DTYPES[type(record)], strict=True)
+    return type(record)(*(column.astype(dtype, copy=False) for column, dtype in columns))
+
+
+def narrow(record: Any) -> Any:
+    """Host branches or leaves in the narrowest types that keep their values."""
+    columns = record._asdict().items()
+    return type(record)(*(x if name in _ALWAYS_FULL else _narrowest(x) for name, x in columns))
+
+
+def _narrowest(column: Array) -> Array:
+    # Signed types only: joined batches then promote to the type that one batch would have had.
+    size = max(column.max(initial=0), -1 - column.min(initial=0))
+    for dtype in (np.int8, np.int16, np.int32):
+        if size <= np.iinfo(dtype).max:
+            narrowed = column.astype(dtype, copy=False)
+            return narrowed if column.dtype.kind == "i" or np.all(narrowed == column) else column
+    return column
+
+
+class Forest:
+    """Trees on the host or on one device, with private caches of what was derived from them."""
+
+    def __init__(
+        self,
+        branches: Branches,
+        leaves: Leaves,
+        leaf_start: Array,
+        n_features: int,
+        n_outputs: int,
+        to_host: Callable[[Array], Array] | None = None,
+    ) -> None:
+        self.branches = branches
+        self.leaves: Any = leaves
+        self.leaf_start = leaf_start  # (n_trees + 1,) int64 on the host
+        self.n_features = n_features
+        self.n_outputs = n_outputs  # numbers predicted per row: the classes, or 1
+        self._to_host = to_host  # None where the arrays are on the host already
+        self._cache: dict[Hashable, Any] = {}
+        self._lock = threading.RLock()
+        _LIVE_FORESTS.add(self)
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.leaf_start) - 1
+
+    @property
+    def n_leaves(self) -> int:
+        return int(self.leaf_start[-1])
+
+    @property
+    def split_start(self) -> Array:
+        return self.leaf_start - np.arange(self.n_trees + 1)
+
+    @property
+    def is_on_host(self) -> bool:
+        return self._to_host is None
+
+    def converted(
+        self, convert: Callable[[Any], Any], to_host: Callable[[Array], Array] | None = None
+    ) -> "Forest":
+        """The same trees, with `convert` applied to the branches and to the leaves."""
+        branches, leaves = convert(self.branches), convert(self.leaves)
+        return Forest(branches, leaves, self.leaf_start, self.n_features, self.n_outputs, to_host)
+
+    def cached(self, name: Hashable, derive: Callable[[], Cached]) -> Cached:
+        """What `derive` returns, computed once however many threads ask."""
+        if name not in self._cache:
+            with self._lock:
+                if name not in self._cache:
+                    self._cache[name] = derive()
+        return self._cache[name]
+
+    def on_host(self) -> "Forest":
+        to_host = self._to_host
+        if to_host is None:
+            return self
+        return self.cached(
+            "host", lambda: self.converted(lambda x: narrow(x._make(map(to_host, x))))
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        host = self.on_host()
+        return Forest, (
+            host.branches,
+            host.leaves,
+            self.leaf_start,
+            self.n_features,
+            self.n_outputs,
+        )
+
+
+def join_leaf_starts(batches: list[Forest]) -> Array:
+    return np.cumsum(np.concatenate([[0], *(np.diff(batch.leaf_start) for batch in batches)]))
+
+
+_LIVE_FORESTS: "weakref.WeakSet[Forest]" = weakref.WeakSet()
+
+
+def _download_before_fork() -> None:
+    # A forked child cannot use its parent's GPU, so it needs the host copies to be there.
+    for forest in list(_LIVE_FORESTS):
+        forest.on_host()
+
+
+def _unlock_after_fork() -> None:
+    # The thread that held a lock does not exist in the child.
+    for forest in list(_LIVE_FORESTS):
+        forest._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_download_before_fork, after_in_child=_unlock_after_fork)

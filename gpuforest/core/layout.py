@@ -1,0 +1,36 @@
+"""The form in which the tuned backends walk trees.
+
+Each tree is an array of nodes: the root, then the two children of split 0, of split 1, and so on.
+A node is two words, of 32 bits for float32 input and of 64 bits otherwise:
+
+    split   threshold    link = (left child << 1 | missing goes right) << feature_bits | feature
+    leaf    payload      link = 0
+
+A float32 threshold is rounded down, which routes every float32 as the float64 would. The payload
+is the leaf's number, or ~label for a leaf that holds one class and so needs no further look-up.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import Forest
+
+
+class Shape(NamedTuple):
+    is_wide: bool
+    feature_bits: int
+    numbers_leaves: bool  # every payload is a leaf's number
+
+
+def layout_shape(forest: Forest, X: Array, numbers_leaves: bool) -> Shape:
+    feature_bits = (forest.n_features - 1).bit_length()
+    most_nodes = forest.cached("most nodes", lambda: int(np.diff(node_start(forest)).max()))
+    fits_narrow = X.dtype == np.float32 and most_nodes.bit_length() + 1 + feature_bits <= 32
+    return Shape(not fits_narrow, feature_bits, numbers_leaves or forest.n_outputs == 1)
+
+
+def node_start(forest: Forest) -> Array:
+    """The first node of each tree, and the end of the last."""
+    return forest.leaf_start + forest.split_start

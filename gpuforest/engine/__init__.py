@@ -1,0 +1,1 @@
+"""Sampling, the level loop, batching and predicting, on whichever backend is given."""

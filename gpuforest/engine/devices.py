@@ -1,0 +1,136 @@
+"""Choose the backend for a job from `device`, `backend` and `n_jobs`."""
+
+import importlib
+import os
+import re
+from functools import cache
+from typing import Any
+
+import joblib
+import numpy as np
+
+from gpuforest.backends.array.backend import ArrayBackend
+from gpuforest.backends.protocol import Backend
+from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import Forest
+
+# A job's size is its rows x trees. The crossovers are measured; see docs/benchmarks.md.
+_GPU_FIT_SIZE = 200_000
+_GPU_PREDICT_SIZE = 200_000
+_THREADED_FIT_CELLS = 100_000
+_THREADED_PREDICT_SIZE = 50_000
+
+_INSTALL_HINT = (
+    "It needs an NVIDIA driver, and CuPy for that driver's CUDA version: install gpuforest with "
+    "the extra [cuda12] or [cuda13]. To run without a GPU, pass device='cpu' or device='auto'."
+)
+_PROCESS_AT_IMPORT = os.getpid()
+
+
+def fit_backend(device: str, backend: str, n_jobs: int | None, X: Array, n_trees: int) -> Backend:
+    """The backend that grows `n_trees` on a NumPy or CuPy matrix."""
+    size = X.shape[0] * n_trees
+    gpu = _choose_gpu(device, X, size >= _GPU_FIT_SIZE)
+    return _open(gpu, backend, n_jobs, size * X.shape[1] >= _THREADED_FIT_CELLS)
+
+
+def predict_backend(
+    device: str, backend: str, n_jobs: int | None, X: Array, forest: Forest
+) -> Backend:
+    """The backend that walks a NumPy or CuPy matrix down a forest."""
+    size = X.shape[0] * forest.n_trees
+    gpu = _choose_gpu(device, X, size >= _GPU_PREDICT_SIZE)
+    return _open(gpu, backend, n_jobs, size >= _THREADED_PREDICT_SIZE)
+
+
+def readable_by(backend: Backend, X: Array) -> Array:
+    """X where the backend can read it: a GPU reads host and device arrays, a CPU only the first."""
+    return X.get() if backend.device_name == "cpu" and not isinstance(X, np.ndarray) else X
+
+
+def parse_device(device: object) -> tuple[str, int | None]:
+    """For example "cuda:1" gives ("cuda", 1)."""
+    match = isinstance(device, str) and re.fullmatch(r"(auto|cpu|cuda)|(cuda):([0-9]+)", device)
+    if not match:
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'. Got {device!r}.")
+    return match[1] or match[2], int(match[3]) if match[3] else None
+
+
+def why_no_gpu() -> str | None:
+    """Why this process cannot use a GPU, or None if it can."""
+    found = _count_gpus()
+    return found if isinstance(found, str) else None
+
+
+def _choose_gpu(device: str, X: Array, is_worth_it: bool) -> int | None:
+    kind, index = parse_device(device)
+    on_gpu = not isinstance(X, np.ndarray)
+    if kind == "cpu":
+        return None
+    if kind == "auto" and not on_gpu:
+        is_forked = os.getpid() != _PROCESS_AT_IMPORT
+        if not is_worth_it or is_forked or why_no_gpu():
+            return None
+    n_gpus = _count_gpus()
+    if isinstance(n_gpus, str):
+        raise RuntimeError(f"device={device!r} found no usable GPU: {n_gpus} {_INSTALL_HINT}")
+    if index is None:
+        return int(X.device.id if on_gpu else _cupy().cuda.runtime.getDevice())
+    if index >= n_gpus:
+        raise ValueError(f"device={device!r} does not exist: GPUs are numbered 0 to {n_gpus - 1}.")
+    return index
+
+
+def _open(gpu: int | None, backend: str, n_jobs: int | None, wants_threads: bool) -> Backend:
+    # Imported on demand: each takes a while, and backend="array" must not need Numba.
+    if gpu is not None:
+        from gpuforest.backends.cuda.backend import CudaBackend, CupyArrayBackend
+        from gpuforest.backends.cuda.runtime import CupyRuntime
+
+        return (CupyArrayBackend if backend == "array" else CudaBackend)(CupyRuntime(gpu))
+    n_threads = _n_threads(n_jobs) if wants_threads else 0
+    if backend == "array":
+        return ArrayBackend(n_threads)
+    from gpuforest.backends.numba.backend import NumbaBackend
+
+    return NumbaBackend(n_threads)
+
+
+def _n_threads(n_jobs: int | None) -> int:
+    """None means every core that the process may use; negative numbers count back from there."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    n_cores = _n_cores(os.getpid())
+    if n_jobs is None:
+        # joblib sets this in its worker processes, so that together they do not oversubscribe.
+        share = os.environ.get("NUMBA_NUM_THREADS", "")
+        return max(1, min(n_cores, int(share))) if share.isdecimal() else n_cores
+    return max(1, n_cores + 1 + n_jobs)
+
+
+@cache
+def _n_cores(process: int) -> int:
+    return int(joblib.cpu_count())
+
+
+def _cupy() -> Any:
+    return importlib.import_module("cupy")
+
+
+def _count_gpus() -> int | str:
+    return _count_gpus_in(os.getpid())
+
+
+@cache
+def _count_gpus_in(process: int) -> int | str:
+    """The number of GPUs, or the reason why there is none."""
+    try:
+        cupy = _cupy()
+    except ImportError as error:
+        return f"CuPy cannot be imported ({str(error).strip().splitlines()[0]})."
+    try:
+        n_gpus = int(cupy.cuda.runtime.getDeviceCount())
+        cupy.cuda.nvrtc.getVersion()
+    except (RuntimeError, OSError) as error:
+        return f"CUDA did not start ({str(error).strip().splitlines()[0]})."
+    return n_gpus or "CUDA sees no device."

@@ -1,0 +1,129 @@
+"""The level loop, and the batches of trees that it runs on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpuforest.backends.array.split import open_nodes
+from gpuforest.backends.protocol import Backend
+from gpuforest.backends.workers import runs
+from gpuforest.core import keys
+from gpuforest.core.codes import EXACT_BINS, MAX_CODES, MAX_EXACT_CODES
+from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import ClassLeaves, Forest
+from gpuforest.core.records import Bag, Level, Rules, Table, Target
+from gpuforest.engine.sampling import RowSampler, feature_pools
+from gpuforest.engine.target import unit_weights
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that decides a tree, given the table and the tree's number. Arrays are on the host."""
+
+    target: Target
+    rules: Rules
+    sampler: RowSampler
+    seed: int
+    class_weights: Array | None = None  # (n_classes,) in (0, 2); see Target.weight_unit
+    balance_each_tree: bool = False  # give the classes of each tree's own rows equal weight
+    n_pooled_features: int | None = None  # each tree uses only this many, drawn once
+
+
+def encode(backend: Backend, X: Array, rules: Rules) -> Table:
+    """Encode a finite or NaN float32 or float64 matrix, once for all trees."""
+    return backend.encode(X, MAX_EXACT_CODES if rules.max_bins == EXACT_BINS else MAX_CODES)
+
+
+def grow_forest(
+    backend: Backend,
+    table: Table,
+    plan: Plan,
+    trees: range,
+    on_progress: Callable[[int], object] = lambda n_trees: None,
+) -> Forest:
+    """Grow the trees with these numbers. Call it within `backend.scratch()`."""
+    on_device = (backend.to_device(x) if hasattr(x, "shape") else x for x in plan.target)
+    plan = replace(plan, target=Target(*on_device))
+    tree_keys = keys.tree_keys(plan.seed, trees.start, trees.stop)
+
+    def grow_as_fits(batch: slice) -> list[Forest]:
+        n_trees = batch.stop - batch.start
+        try:
+            grown = backend.keep(grow_batch(backend, table, plan, tree_keys[batch]))
+        except MemoryError:
+            if n_trees == 1:
+                raise
+        else:
+            on_progress(n_trees)
+            return [grown]
+        # Only outside the handler are the failed batch's arrays released.
+        middle = batch.start + n_trees // 2
+        return grow_as_fits(slice(batch.start, middle)) + grow_as_fits(slice(middle, batch.stop))
+
+    batch_size = backend.trees_per_batch(table.n_rows, plan.sampler.n_entries, plan.rules)
+    batches = runs(len(trees), batch_size, backend.workers.n_threads)
+    grown = backend.workers.map(grow_as_fits, batches)
+    return backend.join([forest for forests in grown for forest in forests])
+
+
+def grow_batch(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> Forest:
+    bag = _fill_bag(backend, table, plan, tree_keys)
+    grower = backend.grower(table, plan.target, bag, plan.rules)
+
+    level = _roots(backend, bag, plan.rules, tree_keys)
+    while level.n_nodes:
+        backend.workers.check()
+        level = grower.split_level(level)
+
+    splits = grower.splits()
+    del grower
+    branches, leaf_bounds, leaf_start = backend.assemble(table, splits, bag.tree_start)
+    del splits
+    leaves = backend.summarise_leaves(plan.target, bag, leaf_bounds)
+    leaf_start = backend.to_host(leaf_start).astype(np.int64)
+    return Forest(branches, leaves, leaf_start, table.n_features, max(1, plan.target.n_classes))
+
+
+def _roots(backend: Backend, bag: Bag, rules: Rules, tree_keys: Array) -> Level:
+    bounds, zeros = bag.tree_start.astype(np.int32), np.zeros(bag.n_trees, dtype=np.int32)
+    trees, root_keys = np.arange(bag.n_trees, dtype=np.int32), keys.derive_for(tree_keys, keys.ROOT)
+    roots = Level(bounds[:-1], bounds[1:], trees, depth=zeros, left_turns=zeros, key=root_keys)
+    return Level(*map(backend.to_device, open_nodes(roots, rules)))
+
+
+def _fill_bag(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> Bag:
+    n_trees = len(tree_keys)
+    entries, tree_start = plan.sampler.entries(backend, tree_keys)
+    bag = Bag(entries, tree_start, tree_weight=backend.to_device(np.zeros(n_trees)))
+
+    if plan.balance_each_tree:
+        totals = _class_totals(backend, plan.target, bag)
+        n_present = np.count_nonzero(totals, axis=1, keepdims=True)
+        balanced = totals.sum(axis=1, keepdims=True) / n_present / np.where(totals, totals, np.inf)
+        bag = bag._replace(class_weights=backend.to_device(unit_weights(balanced, 1.0)))
+    elif plan.class_weights is not None:
+        class_weights = np.tile(plan.class_weights, (n_trees, 1))
+        bag = bag._replace(class_weights=backend.to_device(class_weights))
+
+    if plan.rules.min_weight_fraction or plan.rules.min_gain_fraction:
+        tree_weight = _class_totals(backend, plan.target, bag).sum(axis=1)
+        bag = bag._replace(tree_weight=backend.to_device(tree_weight))
+
+    if plan.n_pooled_features is not None:
+        pools = feature_pools(tree_keys, table.n_features, plan.n_pooled_features)
+        bag = bag._replace(feature_pool=backend.to_device(pools))
+    return bag
+
+
+def _class_totals(backend: Backend, target: Target, bag: Bag) -> Array:
+    """The weight of each tree's rows on the host: (n_trees, n_classes), or (n_trees, 1)."""
+    bounds = backend.to_device(bag.tree_start.astype(np.int32))
+    roots = backend.summarise_leaves(target._replace(weight_unit=1.0), bag, bounds)
+    weight = backend.to_host(roots.weight)
+    if not isinstance(roots, ClassLeaves):
+        return weight[:, None]
+    totals = np.zeros((bag.n_trees, target.n_classes))
+    tree = np.repeat(np.arange(bag.n_trees), backend.to_host(roots.n_cells))
+    totals[tree, backend.to_host(roots.label)] = weight
+    return totals

@@ -9,6 +9,7 @@ from gpuforest.backends.protocol import Backend
 from gpuforest.core import keys
 from gpuforest.core.elementwise import Array
 from gpuforest.core.records import Draws
+from gpuforest.engine.target import unit_weights
 
 
 class RowSampler(Protocol):
@@ -75,3 +76,44 @@ def feature_pools(tree_keys: Array, n_features: int, n_pooled: int) -> Array:
     """The features that each tree may use, as (n_trees, n_pooled) int32 on the host."""
     pools = keys.shuffles(keys.derive_for(tree_keys, keys.FEATURE_POOL), n_features)
     return np.sort(pools[:, :n_pooled], axis=1)
+
+
+def draw_rows(
+    tree_keys: Array, n_rows: int, n_draws: int, weights: Array | None, with_replacement: bool
+) -> Array:
+    """Each tree's rows in rising order, as (n_trees, n_draws) int64 on the host.
+
+    Without weights, the cost follows `n_draws` and not `n_rows`.
+    """
+    draws = Bootstrap(n_rows, n_draws, weights).draws
+    draw_keys = keys.derive_for(tree_keys, keys.ROW_DRAWS)
+    relative = None if weights is None else unit_weights(weights, float(weights.max()))
+    if not with_replacement and 2 * n_draws > (n_rows if relative is None else relative.sum()):
+        return np.stack([_earliest_rows(key, n_rows, n_draws, relative) for key in draw_keys])
+
+    rows = np.sort(_drawn_rows(keys.derive(draw_keys[:, None], np.arange(n_draws)), draws))
+    n_used = n_draws
+    while not with_replacement:
+        # Draw each repeat again. The rows taken hold at most half the weight, so repeats halve.
+        tree, place = np.nonzero(rows[:, 1:] == rows[:, :-1])
+        if not len(tree):
+            break
+        rows[tree, place] = _drawn_rows(keys.derive(draw_keys[tree], n_used + place), draws)
+        rows.sort()
+        n_used += n_draws
+    return rows
+
+
+def _drawn_rows(draw_keys: Array, draws: Draws) -> Array:
+    if draws.cumulative_weights is None:
+        return keys.below(draw_keys, draws.n_rows)
+    points = keys.below(draw_keys, draws.total_weight)
+    return np.searchsorted(draws.cumulative_weights, points, side="right")
+
+
+def _earliest_rows(key: Array, n_rows: int, n_draws: int, weights: Array | None) -> Array:
+    """Each row waits an exponential time, at its weight's rate (Efraimidis and Spirakis, 2006)."""
+    waits = keys.uniform(keys.derive(key, np.arange(n_rows)))
+    if weights is not None:
+        waits = -np.log1p(-waits) / weights
+    return np.sort(np.argpartition(waits, n_draws - 1)[:n_draws])

@@ -1,0 +1,1 @@
+"""The scikit-learn faces: parameters and fitted attributes, no algorithms."""

@@ -1,0 +1,199 @@
+"""What every estimator with one `Forest` shares: growing it, walking it, and its fitted state.
+
+Estimators are dataclasses, so a subclass states only the parameters and defaults that it adds. A
+fit computes everything first and ends with `_set_fitted`: one that fails changes nothing.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from gpuforest.backends.protocol import Backend
+from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import Forest
+from gpuforest.engine import devices, grow
+from gpuforest.engine.edit import extended
+from gpuforest.estimators.parameters import Parameter
+from gpuforest.estimators.rules import seed_of
+from gpuforest.tables.arrays import beside
+from gpuforest.tables.columns import check_column_count, check_column_names
+from gpuforest.tables.fingerprint import Fingerprint
+from gpuforest.tables.matrix import as_matrix
+
+Step = Callable[[Backend, Forest, Array], Array]
+
+
+class Fitted(NamedTuple):
+    """The trees, and what it takes to add more of the same."""
+
+    forest: Forest
+    seed: int
+    fingerprint: Fingerprint
+    sampling: object  # says how every tree drew its rows; None if they did not all draw alike
+
+
+class _FittedAttributes:
+    # Declared outside the dataclass, which would take them for parameters.
+    _fitted: Fitted
+    _own_parameters: ClassVar[dict[str, Parameter]] = {}
+    n_features_in_: int
+    feature_names_in_: Array
+    device_: str
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TreeModel(_FittedAttributes, BaseEstimator):
+    """An estimator made of trees."""
+
+    random_state: int | np.random.RandomState | None = None
+    device: str = "auto"
+    backend: str = "auto"
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    @property
+    def _forest(self) -> Forest:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+        return self._fitted.forest
+
+    def _set_fitted(self, fitted: Fitted, attributes: dict[str, Any]) -> None:
+        """Replace all that an earlier fit left, in one step."""
+        others = {name: x for name, x in vars(self).items() if not name.endswith("_")}
+        self.__dict__ = others | attributes | {"_fitted": fitted}
+
+    def _fit_backend(self, X: Array, n_trees: int) -> Backend:
+        return devices.fit_backend(self.device, self.backend, self.n_jobs, X, n_trees)
+
+    def _grow(self, backend: Backend, X: Array, plan: grow.Plan, trees: range) -> Forest:
+        X = devices.readable_by(backend, X)
+        with (
+            _progress_bar(len(trees), self.verbose) as on_progress,
+            explaining_memory(backend, X, "fitting"),
+            backend.scratch(),
+        ):
+            # The table has no name here, so that it is gone when the scratch memory is returned.
+            return grow.grow_forest(
+                backend, grow.encode(backend, X, plan.rules), plan, trees, on_progress
+            )
+
+    def _walk(self, step: Step, X: Any) -> Array:
+        """Check a user's table, and take `step` on it. The result is on the GPU if the table is."""
+        forest = self._forest
+        check_column_names(self, X)
+        matrix = as_matrix(X)
+        check_column_count(self, matrix)
+        return beside(self._walk_matrix(step, forest, matrix), matrix)
+
+    def _walk_matrix(self, step: Step, forest: Forest, X: Array) -> Array:
+        device = self.device
+        if device.startswith("cuda") and devices.why_no_gpu():
+            device = "cpu"  # the model was fitted elsewhere
+        backend = devices.predict_backend(device, self.backend, self.n_jobs, X, forest)
+        try:
+            return step(backend, forest, devices.readable_by(backend, X))
+        except MemoryError as error:
+            advice = "Pass fewer rows at a time"
+            raise _out_of_memory(backend, X, "predicting", advice) from error
+
+
+@dataclass(eq=False, repr=False)
+class TreeEnsemble(TreeModel):
+    """Trees that grow independently, so that a warm start can add more."""
+
+    n_estimators: int = 100
+    warm_start: bool = field(default=False, kw_only=True)
+
+    def _start(self, X: Any, matrix: Array, fingerprint: Fingerprint) -> "Start":
+        """Where this fit starts: from nothing, or from the trees that the same data gave."""
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return Start(None, seed_of(self.random_state), range(self.n_estimators), fingerprint)
+        earlier, n_trees = self._fitted, self._forest.n_trees
+        check_column_names(self, X)
+        check_column_count(self, matrix)
+        if difference := fingerprint.difference_from(earlier.fingerprint):
+            raise other_data_error(difference)
+        if self.n_estimators < n_trees:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be larger or equal to the {n_trees} trees "
+                "already fitted when warm_start=True."
+            )
+        if self.n_estimators == n_trees:
+            warnings.warn(
+                "Warm-start fitting without increasing n_estimators does not fit new trees.",
+                stacklevel=3,
+            )
+        return Start(earlier, earlier.seed, range(n_trees, self.n_estimators), fingerprint)
+
+
+class Start(NamedTuple):
+    earlier: Fitted | None
+    seed: int
+    trees: range  # the numbers of the trees still to grow
+    fingerprint: Fingerprint
+
+    def finish(self, grow_trees: Callable[[], Forest], sampling: object) -> Fitted:
+        """The earlier trees, and after them those that `grow_trees` adds if any are due."""
+        if self.earlier is None:
+            return Fitted(grow_trees(), self.seed, self.fingerprint, sampling)
+        if not self.trees:
+            return self.earlier
+        forest = extended(self.earlier.forest, grow_trees())
+        is_alike = sampling == self.earlier.sampling
+        return Fitted(forest, self.seed, self.fingerprint, sampling if is_alike else None)
+
+
+def other_data_error(difference: str) -> ValueError:
+    return ValueError(
+        f"A warm start needs the data of the earlier fit, but {difference}. "
+        "Pass warm_start=False to fit afresh."
+    )
+
+
+@contextmanager
+def explaining_memory(backend: Backend, X: Array, job: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        advice = "Use fewer trees or rows (n_estimators, max_samples) or a larger min_samples_leaf"
+        raise _out_of_memory(backend, X, job, advice) from error
+
+
+def _out_of_memory(backend: Backend, X: Array, job: str, advice: str) -> MemoryError:
+    on_cpu = backend.device_name == "cpu"
+    return MemoryError(
+        f"Out of memory on {backend.device_name} while {job} {X.shape[0]:,} rows of "
+        f"{X.shape[1]:,} features. {advice}{'' if on_cpu else ', or pass device=' + repr('cpu')}."
+    )
+
+
+@contextmanager
+def _progress_bar(n_trees: int, verbose: int) -> Iterator[Callable[[int], object]]:
+    if not verbose:
+        yield lambda n_trees: None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(total=n_trees, desc="Growing", unit="tree") as bar:
+
+        def advance(n_trees: int) -> None:
+            with bar.get_lock():  # worker threads report
+                bar.update(n_trees)
+
+        yield advance

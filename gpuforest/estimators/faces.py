@@ -1,0 +1,46 @@
+"""The methods that classifiers, and regressors, derive from one prediction of their own."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+
+from gpuforest.core.elementwise import Array
+from gpuforest.tables.arrays import as_host_array, device_of, namespace_of, on_host
+from gpuforest.tables.labels import classes_of, likeliest_labels
+
+
+class Classifier(ClassifierMixin):
+    """Needs `predict_proba`."""
+
+    classes_: Array
+    n_classes_: int
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row; on a tie, the first in `classes_`."""
+        return classes_of(likeliest_labels(self.predict_proba(X)), self.classes_)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The natural logarithm of `predict_proba`; -inf where that is 0."""
+        shares = self.predict_proba(X)
+        with device_of(shares), np.errstate(divide="ignore"):
+            return namespace_of(shares).log(shares, out=shares)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`."""
+        return _score(accuracy_score, y, self.predict(X), sample_weight)
+
+
+class Regressor(RegressorMixin):
+    """Needs `predict`."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R^2 of `predict`."""
+        return _score(r2_score, y, self.predict(X), sample_weight)
+
+
+def _score(metric: Any, y: Any, predicted: Array, sample_weight: Any) -> float:
+    if sample_weight is not None:
+        sample_weight = as_host_array(sample_weight, "sample_weight")
+    return float(metric(as_host_array(y, "y"), on_host(predicted), sample_weight=sample_weight))

@@ -1,0 +1,185 @@
+"""What each parameter means and which values it takes, once for all estimators."""
+
+import inspect
+import math
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from gpuforest.engine.devices import parse_device
+
+Estimator = TypeVar("Estimator", bound=type[Any])
+
+
+class ParameterError(ValueError, TypeError):
+    """A parameter has a wrong value or type. scikit-learn's error, too, is of both kinds."""
+
+
+@dataclass(frozen=True)
+class Values:
+    """A set of values, and its name in messages. Join sets with `|`."""
+
+    names: tuple[str, ...]
+    accepts: Callable[[Any], bool]
+
+    def __or__(self, other: "Values") -> "Values":
+        return Values(self.names + other.names, lambda x: self.accepts(x) or other.accepts(x))
+
+    def __str__(self) -> str:
+        *others, last = self.names
+        return f"{', '.join(others)} or {last}" if others else last
+
+
+class Parameter(NamedTuple):
+    values: Values
+    meaning: str
+
+
+def one_of(*choices: str | None) -> Values:
+    names = tuple(map(repr, choices))
+    return Values(names, lambda x: isinstance(x, str | None) and x in choices)
+
+
+def integers(lowest: int, highest: float = math.inf) -> Values:
+    name = f"an int from {lowest} " + ("up" if highest == math.inf else f"to {highest}")
+    return Values((name,), lambda x: _is_number(x, Integral) and lowest <= x <= highest)
+
+
+def numbers(interval: str) -> Values:
+    """The ints and floats in an interval such as "(0, 1]"."""
+    lowest, highest = map(float, interval[1:-1].split(","))
+
+    def accepts(x: Any) -> bool:
+        return (
+            _is_number(x, Real)
+            and (lowest <= x if interval[0] == "[" else lowest < x)
+            and (x <= highest if interval[-1] == "]" else x < highest)
+        )
+
+    return Values((f"a float in {interval}",), accepts)
+
+
+def instances(name: str, *types: type) -> Values:
+    return Values((name,), lambda x: isinstance(x, types))
+
+
+def _is_number(x: object, kind: type) -> bool:
+    return isinstance(x, kind) and not isinstance(x, bool)
+
+
+def _is_fraction(x: Any) -> bool:
+    return isinstance(x, Real) and not isinstance(x, Integral) and 0 < float(x) <= 1
+
+
+def _is_device(x: object) -> bool:
+    try:
+        parse_device(x)
+    except ValueError:
+        return False
+    return True
+
+
+NONE = one_of(None)
+BOOLEANS = instances("a bool", bool, np.bool_)
+
+PARAMETERS = {
+    "n_estimators": Parameter(integers(1), "The number of trees."),
+    "max_depth": Parameter(integers(1) | NONE, "The most splits between a root and a leaf."),
+    "min_samples_split": Parameter(
+        integers(2) | Values(("a float in (0, 1]",), _is_fraction),
+        "The fewest distinct rows in a node that is split. A float is a share of the rows.",
+    ),
+    "min_samples_leaf": Parameter(
+        integers(1) | numbers("(0, 1)"),
+        "The fewest distinct rows in a leaf. A float is a share of the rows.",
+    ),
+    "min_weight_fraction_leaf": Parameter(
+        numbers("[0, 0.5]"), "The least share of its tree's weight in a leaf."
+    ),
+    "max_features": Parameter(
+        integers(1) | numbers("(0, 1]") | one_of("sqrt", "log2", None),
+        "How many features, of those that vary in it, a node chooses from. A float is a share of "
+        "the features, and None is all of them.",
+    ),
+    "min_impurity_decrease": Parameter(
+        numbers("[0, inf)"),
+        "The least fall in impurity, times the node's share of its tree's weight, worth a split.",
+    ),
+    "max_bins": Parameter(
+        integers(2, 4096) | NONE,
+        "Into how many bins a node divides its own range of a feature. None tries every cut.",
+    ),
+    "bootstrap": Parameter(
+        BOOLEANS,
+        "Whether each tree draws its rows with replacement, in proportion to `sample_weight`. "
+        "Otherwise it takes every row, and the weights enter the criterion.",
+    ),
+    "max_samples": Parameter(
+        integers(1) | numbers("(0, inf)") | NONE,
+        "The draws of a bootstrap. A float is a share of the rows whose weight is not zero, and "
+        "None is as many as those rows.",
+    ),
+    "oob_score": Parameter(
+        BOOLEANS | Values(("a callable",), callable),
+        "Whether to predict and score each training row with the trees that did not draw it. A "
+        "callable `metric(y_true, y_pred)` replaces accuracy or R^2; it gets classes as their "
+        "places in `classes_`.",
+    ),
+    "class_weight": Parameter(
+        instances("a dict", Mapping) | one_of("balanced", "balanced_subsample", None),
+        "The weight of each class in the criterion and the leaves. 'balanced' gives the classes "
+        "equal totals, and 'balanced_subsample' does so within each tree's own rows.",
+    ),
+    "warm_start": Parameter(
+        BOOLEANS,
+        "Whether `fit` keeps the fitted trees and their seed, and adds trees up to `n_estimators`. "
+        "The data must be the same.",
+    ),
+    "random_state": Parameter(
+        integers(0, 2**63 - 1) | instances("a RandomState", np.random.RandomState) | NONE,
+        "The seed. One seed gives one forest, on every device and with any number of threads.",
+    ),
+    "device": Parameter(
+        Values(("'auto'", "'cpu'", "'cuda'", "'cuda:N'"), _is_device),
+        "Where to compute. 'auto' takes a GPU if there is one and the job is large enough. A "
+        "fitted model also predicts where there is no GPU.",
+    ),
+    "backend": Parameter(
+        one_of("auto", "array"), "'array' runs plain array code in place of the tuned kernels."
+    ),
+    "n_jobs": Parameter(
+        Values(("an int other than 0",), lambda x: _is_number(x, Integral) and x != 0) | NONE,
+        "The CPU threads. None and -1 use every core that the process may use, -2 all but one.",
+    ),
+    "verbose": Parameter(integers(0) | BOOLEANS, "Whether `fit` shows a progress bar."),
+}
+
+
+def check_parameters(model: Any) -> None:
+    for name, parameter in parameters_of(type(model)).items():
+        value = getattr(model, name)
+        if not parameter.values.accepts(value):
+            raise ParameterError(
+                f"The {name!r} parameter of {type(model).__name__} must be {parameter.values}. "
+                f"Got {value!r} instead."
+            )
+
+
+def parameters_of(cls: Any) -> dict[str, Parameter]:
+    """The parameters of an estimator class: as its `_own_parameters` has them, or as above."""
+    known = PARAMETERS | cls._own_parameters
+    return {name: known[name] for name in cls.__dataclass_fields__ if name in known}
+
+
+def documented(cls: Estimator) -> Estimator:
+    """Add the section on parameters to the docstring of an estimator class."""
+    lines = [inspect.cleandoc(cls.__doc__ or ""), "", "Parameters", "----------"]
+    for name, (values, meaning) in parameters_of(cls).items():
+        lines.append(f"{name} : {values}, default={getattr(cls, name)!r}")
+        lines.append(textwrap.indent(textwrap.fill(meaning, 84), "    "))
+    cls.__doc__ = "\n".join(lines)
+    return cls

@@ -1,0 +1,1 @@
+"""Users' tables, labels and weights to numbers, and back."""

@@ -1,0 +1,86 @@
+"""The inputs with one value per row, on the host: real targets and sample weights."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from gpuforest.core.elementwise import Array
+from gpuforest.tables.arrays import as_host_array
+
+
+def as_target_vector(y: Any, n_rows: int) -> Array:
+    """y as (n_rows,), in its own type."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = as_host_array(y, "y")
+    if y.ndim == 2 and y.shape[1] == 1:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Please change the shape "
+            "of y to (n_samples,), for example using ravel().",
+            DataConversionWarning,
+            stacklevel=2,
+        )
+        y = y[:, 0]
+    _check_vector(y, "y", n_rows)
+    return y
+
+
+def read_targets(y: Any, n_rows: int) -> Array:
+    """The finite float64 targets of a regression."""
+    return _finite_floats(as_target_vector(y, n_rows), "y")
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    """Float64 weights, none negative and some positive, with a finite total."""
+    if sample_weight is None:
+        return None
+    weights = as_host_array(sample_weight, "sample_weight")
+    if weights.ndim == 0:
+        weights = np.broadcast_to(weights, n_rows)
+    _check_vector(weights, "sample_weight", n_rows)
+    weights = _finite_floats(weights, "sample_weight")
+    if weights.min() < 0:
+        row = int(np.argmax(weights < 0))
+        raise ValueError(f"sample_weight must not be negative, but row {row} is {weights[row]}.")
+    with np.errstate(over="ignore"):
+        total = weights.sum()
+    if total == 0:
+        raise ValueError("sample_weight is zero for every row, which leaves nothing to fit.")
+    if not np.isfinite(total):
+        raise ValueError("sample_weight adds up to more than float64 can hold. Scale it down.")
+    return weights
+
+
+def check_finite(values: Array, name: str) -> None:
+    is_finite = np.isfinite(values)
+    if not is_finite.all():
+        row = int(np.argmin(is_finite))
+        found = "NaN" if np.isnan(values[row]) else "infinity"
+        raise ValueError(f"Input {name} contains {found} in row {row}. Drop or correct that row.")
+
+
+def _finite_floats(values: Array, name: str) -> Array:
+    if values.dtype.kind in "mMV":
+        raise ValueError(f"{name} has the type {values.dtype}. Convert it to numbers.")
+    try:
+        values = values.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}.") from error
+    check_finite(values, name)
+    return values
+
+
+def _check_vector(values: Array, name: str, n_rows: int) -> None:
+    if values.ndim != 1:
+        raise ValueError(
+            f"{name} should be a 1d array with one value per row, got the shape {values.shape}."
+        )
+    if len(values) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows} rows but {name} has "
+            f"{len(values)}."
+        )
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported. {name} has the type {values.dtype}.")

@@ -108,6 +108,15 @@ class Forest:
         self._lock = threading.RLock()
         _LIVE_FORESTS.add(self)
 
+    @staticmethod
+    def joined(batches: list["Forest"], join_each: Callable[[Any], list[Array]]) -> "Forest":
+        """The trees of all batches. `join_each` concatenates each of several tuples of arrays."""
+        first, n_fields = batches[0], len(Branches._fields)
+        arrays = join_each(zip(*((*x.branches, *x.leaves) for x in batches), strict=True))
+        leaf_start = np.cumsum(np.concatenate([[0], *(np.diff(x.leaf_start) for x in batches)]))
+        branches, leaves = Branches(*arrays[:n_fields]), first.leaves._make(arrays[n_fields:])
+        return Forest(branches, leaves, leaf_start, first.n_features, first.n_outputs)
+
     @property
     def n_trees(self) -> int:
         return len(self.leaf_start) - 1
@@ -156,10 +165,6 @@ class Forest:
             self.n_features,
             self.n_outputs,
         )
-
-
-def join_leaf_starts(batches: list[Forest]) -> Array:
-    return np.cumsum(np.concatenate([[0], *(np.diff(batch.leaf_start) for batch in batches)]))
 
 
 _LIVE_FORESTS: "weakref.WeakSet[Forest]" = weakref.WeakSet()

@@ -31,8 +31,7 @@ class EmulatedRuntime:
     """A small imaginary GPU. `seed` picks the order in which blocks, warps and lanes run."""
 
     xp = arrays.xp
-    device_key = "emulator"
-    device = contextlib.nullcontext()
+    name = device_key = "emulator"
 
     def __init__(
         self,
@@ -56,6 +55,15 @@ class EmulatedRuntime:
 
     def to_host(self, array):
         return np.array(array, order="C")
+
+    def holds(self, array):
+        return isinstance(array, DeviceArray)
+
+    def job(self, is_private):
+        return contextlib.nullcontext()
+
+    def lasting(self):
+        return contextlib.nullcontext()
 
     def free_bytes(self):
         return self._free_bytes
@@ -101,4 +109,4 @@ class EmulatedRuntime:
         if problem:
             raise KernelError(f"{name}: {problem.decode()}.")
         if self.timeline is not None:
-            self.timeline.append((name, n_blocks, start, time.perf_counter()))
+            self.timeline.append((name, n_threads, start, time.perf_counter()))

@@ -10,7 +10,7 @@ from gpuforest.backends.array import assemble, encode, leaves, predict, sample, 
 from gpuforest.backends.protocol import Grower
 from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array, indexable
-from gpuforest.core.forest import Branches, Forest, Leaves, join_leaf_starts, narrow, widen
+from gpuforest.core.forest import Branches, Forest, Leaves, narrow, widen
 from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Target
 
 
@@ -63,19 +63,9 @@ class ArrayBackend:
         return batch.converted(lambda record: narrow(record._make(map(self.to_host, record))))
 
     def join(self, batches: list[Forest]) -> Forest:
-        first = batches[0]
         if len(batches) == 1:
-            return first
-        columns = zip(*((*batch.branches, *batch.leaves) for batch in batches), strict=True)
-        joined = self.workers.map(np.concatenate, columns)
-        n_fields = len(first.branches)
-        return Forest(
-            Branches(*joined[:n_fields]),
-            first.leaves._make(joined[n_fields:]),
-            join_leaf_starts(batches),
-            first.n_features,
-            first.n_outputs,
-        )
+            return batches[0]
+        return Forest.joined(batches, lambda columns: self.workers.map(np.concatenate, columns))
 
     def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
         host = forest.on_host()

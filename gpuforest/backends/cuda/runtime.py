@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from gpuforest.backends.cuda import memory
+
 # No fused multiply-add, so that the kernels round exactly as the CPU backends do.
 COMPILE_OPTIONS = ("--fmad=false", "--std=c++17", "-lineinfo")
 
-# Kernel name, number of blocks, and the events recorded before and after the launch.
+# Kernel name, threads per block, and the events recorded before and after the launch.
 TimedLaunch = tuple[str, int, Any, Any]
 
 
@@ -28,6 +31,7 @@ class Limits:
 class Runtime(Protocol):
     """One device: its arrays, its limits, and unchecked launches for `Kernels` to call."""
 
+    name: str  # as users write it: "cuda:0"
     xp: Any  # the array namespace
     limits: Limits
     device_key: Hashable  # runtimes with equal keys share arrays and compiled kernels
@@ -38,6 +42,15 @@ class Runtime(Protocol):
 
     def to_host(self, array: Any) -> np.ndarray:
         """Return a device array as a NumPy array, once the work queued before it is done."""
+
+    def holds(self, array: Any) -> bool:
+        """Return whether an array is on this device."""
+
+    def job(self, is_private: bool) -> AbstractContextManager[None]:
+        """Make the device current. A private job's memory goes back to the driver afterwards."""
+
+    def lasting(self) -> AbstractContextManager[None]:
+        """Make the device current, and allocate arrays that return their memory when dropped."""
 
     def free_bytes(self) -> int:
         """Return the free device memory, counting what the memory pool has cached."""
@@ -60,6 +73,17 @@ class Runtime(Protocol):
         """Queue a kernel. Each argument is a NumPy scalar or one-element array, passed by value."""
 
 
+def concatenate(runtime: Runtime, arrays: Sequence[Any], copy: bool = False) -> Any:
+    """Join contiguous device arrays with plain copies, which need no kernel to be compiled."""
+    if len(arrays) == 1 and not copy:
+        return arrays[0]
+    stops = np.cumsum([array.shape[0] for array in arrays]).tolist()
+    joined = runtime.xp.empty((stops[-1], *arrays[0].shape[1:]), dtype=arrays[0].dtype)
+    for array, stop in zip(arrays, stops, strict=True):
+        runtime.xp.copyto(joined[stop - array.shape[0] : stop], array)
+    return joined
+
+
 @dataclass(frozen=True)
 class _CupyFunction:
     name: str
@@ -71,15 +95,17 @@ class CupyRuntime:
     """A GPU driven through CuPy, on the calling thread's current stream.
 
     The methods select the device themselves. The functions of `xp` use CuPy's current device, so
-    call those inside `with runtime.device:`.
+    call those inside a `job`.
     """
+
+    timeline: list[TimedLaunch] | None = None
 
     def __init__(self, device_index: int = 0) -> None:
         self._cupy: Any = importlib.import_module("cupy")
         self.xp: Any = importlib.import_module("array_api_compat.cupy")
         self.device_index = device_index
-        self.device_key: Hashable = f"cuda:{device_index}"
-        self.timeline: list[TimedLaunch] | None = None
+        self.name = f"cuda:{device_index}"
+        self.device_key: Hashable = self.name
         cuda = self._cupy.cuda.runtime
         self._current_device_index = cuda.getDevice
         self.limits = Limits(
@@ -95,21 +121,27 @@ class CupyRuntime:
 
     def to_device(self, array: Any) -> Any:
         with self.device:
-            # Two steps, so that a column-major host array is transposed by the GPU, not the CPU.
-            return self._cupy.asarray(self._cupy.asarray(array), order="C")
+            if isinstance(array, np.ndarray):
+                array = memory.upload(self._cupy, array)
+            return self._cupy.asarray(array, order="C")
 
     def to_host(self, array: Any) -> np.ndarray:
         with self.device:
             host: np.ndarray = self._cupy.asnumpy(array)
         return host
 
+    def holds(self, array: Any) -> bool:
+        return isinstance(array, self._cupy.ndarray) and array.device.id == self.device_index
+
+    def job(self, is_private: bool) -> AbstractContextManager[None]:
+        return memory.job(self._cupy, self.device, is_private)
+
+    def lasting(self) -> AbstractContextManager[None]:
+        return memory.lasting(self._cupy, self.device)
+
     def free_bytes(self) -> int:
         with self.device:
-            free, _ = self._cupy.cuda.runtime.memGetInfo()
-            # A pool's allocator is its bound `malloc`; other allocators cache nothing we can see.
-            pool = getattr(self._cupy.cuda.get_allocator(), "__self__", None)
-            cached = pool.free_bytes() if isinstance(pool, self._cupy.cuda.MemoryPool) else 0
-        return int(free + cached)
+            return memory.free_bytes(self._cupy)
 
     def synchronize(self) -> None:
         self.device.synchronize()
@@ -120,11 +152,11 @@ class CupyRuntime:
                 f"expected a device array or None, got {type(array).__name__}. "
                 "Copy it with runtime.to_device."
             )
-        memory = array.data
-        address: int = memory.ptr
-        if address and memory.device_id != self.device_index:
+        pointer = array.data
+        address: int = pointer.ptr
+        if address and pointer.device_id != self.device_index:
             raise ValueError(
-                f"the array is on GPU {memory.device_id}, not GPU {self.device_index}. "
+                f"the array is on GPU {pointer.device_id}, not GPU {self.device_index}. "
                 "Copy it with runtime.to_device."
             )
         return address
@@ -170,4 +202,4 @@ class CupyRuntime:
         start.record()
         function.kernel((n_blocks,), (n_threads,), args, shared_mem=shared_bytes)
         stop.record()
-        self.timeline.append((function.name, n_blocks, start, stop))
+        self.timeline.append((function.name, n_threads, start, stop))

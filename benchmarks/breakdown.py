@@ -1,0 +1,149 @@
+"""Where the time of a fit and a predict on the GPU goes: by step, by kernel and by level.
+
+    python -m benchmarks.breakdown binary:1000000 covertype --data DIR --levels
+
+Steps are timed with the device synchronised around each, and kernels with CUDA events. Both slow
+the job down a little, so quote `benchmarks.compare` for totals.
+"""
+
+import argparse
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from benchmarks.cases import Case, parse_cases
+from benchmarks.datasets import Dataset, load_dataset, prepare_datasets
+from benchmarks.files import list_files
+from benchmarks.libraries import Job, fit_gpuforest
+from benchmarks.options import existing_folder
+from gpuforest.backends.cuda.backend import CudaBackend
+from gpuforest.backends.cuda.runtime import CupyRuntime
+from gpuforest.backends.cuda.split import Grower
+
+STEPS = {
+    CudaBackend: (
+        "encode",
+        "draw_counts",
+        "list_entries",
+        "grower",
+        "assemble",
+        "summarise_leaves",
+        "join",
+        "prepare",
+        "add_leaves",
+    ),
+    Grower: ("split_level", "splits"),
+}
+
+
+class Profile:
+    def __init__(self) -> None:
+        self.total = 0.0
+        self.steps: Counter[str] = Counter()  # milliseconds, as all times here
+        self.kernels: Counter[str] = Counter()
+        self.levels: list[Counter[str]] = []
+
+    def __str__(self) -> str:
+        other = self.total - self.steps.total()
+        return (
+            f"{self.total:.1f} ms\n  steps: {_listed(self.steps)}, other {other:.1f}\n"
+            f"  kernels: {self.kernels.total():.1f} = {_listed(self.kernels)}"
+        )
+
+
+@contextmanager
+def profiling() -> Iterator[Profile]:
+    cupy, profile = import_module("cupy"), Profile()
+    originals = [(cls, name, getattr(cls, name)) for cls, names in STEPS.items() for name in names]
+
+    def timed(name: str, step: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*args: Any, **kwargs: Any) -> Any:
+            cupy.cuda.runtime.deviceSynchronize()
+            CupyRuntime.timeline, start = [], time.perf_counter()
+            result = step(*args, **kwargs)
+            cupy.cuda.runtime.deviceSynchronize()
+            profile.steps[name] += 1e3 * (time.perf_counter() - start)
+            kernels: Counter[str] = Counter()
+            for kernel, n_threads, *events in CupyRuntime.timeline:
+                label = f"{kernel}/{n_threads}" if kernel == "split_medium" else kernel
+                kernels[label] += cupy.cuda.get_elapsed_time(*events)
+            profile.kernels.update(kernels)
+            if name == "split_level":
+                profile.levels.append(kernels)
+            return result
+
+        return run
+
+    for cls, name, step in originals:
+        setattr(cls, name, timed(name, step))
+    start = time.perf_counter()
+    try:
+        yield profile
+    finally:
+        profile.total = 1e3 * (time.perf_counter() - start)
+        CupyRuntime.timeline = None
+        for cls, name, step in originals:
+            setattr(cls, name, step)
+
+
+def job_of(case: Case, data: Dataset, n_trees: int = 100) -> Job:
+    train = slice(data.n_train)
+    weights = None if data.weights is None else data.weights[train]
+    return Job(data.X[train], data.y[train], weights, case.model, case.parameters, n_trees, 1, "cuda")
+
+
+def profile_case(case: Case, data: Dataset) -> tuple[Profile, Profile]:
+    """The profiles of a warm fit and a warm predict."""
+    job = job_of(case, data)
+    X = import_module("cupy").asarray(data.X[data.first_predicted_row(case.model) :])
+    fit_gpuforest(job)(X)
+    with profiling() as fit:
+        predictor = fit_gpuforest(job)
+        predictor(X[:8])
+    with profiling() as predict:
+        predictor(X)
+    return fit, predict
+
+
+def copy_bandwidth() -> float:
+    """Bytes read and written per second by a plain copy on the device."""
+    cupy = import_module("cupy")
+    source, target = cupy.zeros(2**29, dtype="uint8"), cupy.empty(2**29, dtype="uint8")
+    start, stop = cupy.cuda.Event(), cupy.cuda.Event()
+    for _ in range(3):
+        start.record()
+        cupy.copyto(target, source)
+        stop.record()
+    stop.synchronize()
+    return 2e3 * source.nbytes / cupy.cuda.get_elapsed_time(start, stop)
+
+
+def _listed(times: Counter[str]) -> str:
+    least = times.total() / 200
+    return ", ".join(f"{name} {ms:.2f}" for name, ms in times.most_common() if ms >= least)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.breakdown", description=__doc__)
+    parser.add_argument("cases", nargs="+", help="cases and suites, as for benchmarks.compare")
+    parser.add_argument("--data", type=existing_folder, help="folder of Parquet files")
+    parser.add_argument("--cache", type=Path, default=".benchmarks/cache")
+    parser.add_argument("--levels", action="store_true", help="also list each level's kernels")
+    options = parser.parse_args()
+    cases = parse_cases(options.cases)
+    folders = prepare_datasets(cases, list_files(options.data), options.cache)
+
+    print(f"A device copy moves {copy_bandwidth() / 1e12:.2f} TB/s.")
+    for case, folder in zip(cases, folders, strict=True):
+        fit, predict = profile_case(case, load_dataset(folder))
+        print(f"{case}\n fit, {len(fit.levels)} levels: {fit}\n predict: {predict}", flush=True)
+        for depth, kernels in enumerate(fit.levels if options.levels else []):
+            print(f"  level {depth}: {kernels.total():.2f} = {_listed(kernels)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+"""The two backends of a GPU: the array backend on CuPy, and the kernels."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+from gpuforest.backends import protocol
+from gpuforest.backends.array.backend import ArrayBackend
+from gpuforest.backends.cuda import assemble, encode, layout, leaves, predict, sample, split
+from gpuforest.backends.cuda.runtime import Runtime, concatenate
+from gpuforest.backends.cuda.tuning import Tuning
+from gpuforest.core.codes import EXACT_BINS, MAX_CODES
+from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import Branches, Forest, Leaves, widen
+from gpuforest.core.layout import layout_shape
+from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Target
+
+
+class CupyArrayBackend(ArrayBackend):
+    """See `backends/protocol.py`."""
+
+    tuning = Tuning()
+
+    def __init__(self, runtime: Runtime, tuning: Tuning | None = None) -> None:
+        super().__init__(0, runtime.xp)
+        self.runtime, self.tuning = runtime, tuning or self.tuning
+        self.device_name = runtime.name
+
+    def to_device(self, array: Array) -> Array:
+        return self.runtime.to_device(array)
+
+    def to_host(self, array: Array) -> Array:
+        return self.runtime.to_host(array)
+
+    def scratch(self, leaves_arrays: bool = False) -> AbstractContextManager[None]:
+        return self.runtime.job(is_private=not leaves_arrays)
+
+    def trees_per_batch(self, n_rows: int, n_entries: int, rules: Rules) -> int:
+        is_tuned = self._is_tuned(rules)
+        tree_bytes = 4 * n_rows + n_entries * (128 if is_tuned else 1024)
+        affordable = self.runtime.free_bytes() // 2 // tree_bytes
+        n_positions = self.tuning.batch_positions // (1 if is_tuned else 8)
+        return min(affordable, n_positions // max(n_entries, n_rows // 8))
+
+    def rows_per_chunk(self, forest: Forest, X: Array) -> int:
+        if self.runtime.holds(X):
+            return int(X.shape[0])
+        row_bytes = X.shape[1] * X.dtype.itemsize + 8 * forest.n_outputs + 4 * forest.n_trees
+        return max(1, min(self.tuning.streamed_bytes, self.runtime.free_bytes() // 2) // row_bytes)
+
+    def keep(self, batch: Forest) -> Forest:
+        return batch
+
+    def join(self, batches: list[Forest]) -> Forest:
+        with self.runtime.lasting():
+            forest = Forest.joined(
+                batches, lambda columns: [concatenate(self.runtime, x, copy=True) for x in columns]
+            )
+        self.runtime.synchronize()  # other threads may read it on other streams
+        return forest.converted(lambda record: record, self.runtime.to_host)
+
+    def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
+        """The forest on this device."""
+        if self.runtime.holds(forest.branches.feature):
+            return forest
+
+        def upload() -> Forest:
+            with self.runtime.lasting():
+                return forest.on_host().converted(lambda x: x._make(map(self.to_device, widen(x))))
+
+        return forest.cached(self.device_name, upload)
+
+    def _is_tuned(self, rules: Rules) -> bool:
+        return False
+
+
+class CudaBackend(CupyArrayBackend):
+    """See `backends/protocol.py`. Exact splits are left to the array code."""
+
+    def encode(self, X: Array, max_codes: int) -> Table:
+        if max_codes > MAX_CODES and X.shape[0] > MAX_CODES:
+            return super().encode(X, max_codes)
+        return encode.encode(self.runtime, self.tuning, self.to_device(X), max_codes)
+
+    def draw_counts(self, keys: Array, draws: Draws) -> Array:
+        return sample.draw_counts(self.runtime, keys, draws)
+
+    def list_entries(self, counts: Array) -> tuple[Array, Array]:
+        return sample.list_entries(self.runtime, counts)
+
+    def grower(self, table: Table, target: Target, bag: Bag, rules: Rules) -> protocol.Grower:
+        if not self._is_tuned(rules):
+            return super().grower(table, target, bag, rules)
+        return split.Grower(self.runtime, self.tuning, table, target, bag, rules)
+
+    def assemble(
+        self, table: Table, splits: Splits, tree_start: Array
+    ) -> tuple[Branches, Array, Array]:
+        return assemble.assemble(self.runtime, table, splits, tree_start)
+
+    def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
+        return leaves.summarise_leaves(self.runtime, self.tuning, target, bag, leaf_bounds)
+
+    def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
+        resident, shape = super().prepare(forest, X), layout_shape(forest, X, numbers_leaves)
+
+        def lay_out() -> layout.Layout:
+            with self.runtime.lasting():
+                return layout.lay_out(self.runtime, resident, shape)
+
+        return resident.cached(shape, lay_out)
+
+    def find_leaves(self, prepared: Any, X: Array) -> Array:
+        return predict.find_leaves(self.runtime, self.tuning, prepared, X)
+
+    def add_leaves(
+        self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
+    ) -> None:
+        predict.walk(self.runtime, self.tuning, prepared, X, trees, counts, sums)
+
+    def _is_tuned(self, rules: Rules) -> bool:
+        return rules.max_bins != EXACT_BINS

@@ -1,0 +1,192 @@
+"""Split the nodes of a level. Specification: backends/array/split.py
+
+    tiny     set aside; when nothing else is open, one warp finishes each subtree
+    small    one block of about a warp    } split_medium.cu: ranges, histograms, scan and
+    medium   one block                    } partition fused
+    large    several blocks, one kernel of split_large.cu per step
+
+Nodes and splits stay on the device. The host reads a few counters per level.
+"""
+
+from types import SimpleNamespace
+from typing import NamedTuple
+
+from gpuforest.backends.array.weigh import has_real_weights
+from gpuforest.backends.cuda.histograms import Room, histogram_words, room_for, shared_words
+from gpuforest.backends.cuda.launch import Kernels, Packed
+from gpuforest.backends.cuda.runtime import Runtime
+from gpuforest.backends.cuda.tuning import THREADS, Tuning, n_blocks
+from gpuforest.core import records
+from gpuforest.core.elementwise import Array
+from gpuforest.core.keys import feature_orders
+from gpuforest.core.records import LOOKS_PER_CANDIDATE, Bag, Level, Rules, Splits, Table, Target
+
+_COUNTER_STRIDE = 32
+_STATE_BYTES, _CANDIDATE_BYTES, _RANGE_BYTES = 128, 32, 12  # split_large.cu asserts these
+_TINY_WARPS = 4
+
+
+class Counters(NamedTuple):
+    """As `Counter` in growth.cuh. All but the first two start from 0 at each level."""
+
+    n_splits: int
+    n_tiny: int
+    n_shortfalls: int
+    n_children: int
+    n_small: int
+    n_medium: int
+    n_large: int
+    n_chunks: int
+
+
+class SplitKernels(NamedTuple):
+    tiny: Kernels
+    small: Kernels
+    medium: Kernels
+    large: Kernels
+    small_room: Room
+    medium_room: Room
+
+
+def split_kernels(runtime: Runtime, tuning: Tuning, rules: Rules, n_classes: int) -> SplitKernels:
+    defines = {"CRITERION": rules.criterion, "RANDOM_CUTS": int(rules.random_cuts)}
+    small, medium = (room_for(tuning, runtime.limits, rules, n_classes, x) for x in (True, False))
+    fused = (
+        Kernels(runtime, "split_medium.cu", **defines, SPILLS=int(room.n_spill > 0), MIN_BLOCKS=tuning.medium_blocks)
+        for room in (small, medium)
+    )
+    tiny = Kernels(runtime, "split_tiny.cu", **defines, TINY_BLOCKS=tuning.tiny_blocks)
+    return SplitKernels(tiny, next(fused), next(fused), Kernels(runtime, "split_large.cu", **defines), small, medium)
+
+
+class Grower:
+    """See `backends/protocol.py`."""
+
+    def __init__(
+        self, runtime: Runtime, tuning: Tuning, table: Table, target: Target, bag: Bag, rules: Rules
+    ) -> None:
+        self._runtime, self._tuning, self._rules, xp = runtime, tuning, rules, runtime.xp
+        self._kernels = split_kernels(runtime, tuning, rules, target.n_classes)
+        self._has_real_weights = has_real_weights(target, bag)
+        n_positions = bag.entries.shape[0]
+        n_pooled = table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]
+        # Large nodes look at no more features than they want, until one of them falls short.
+        self._n_looks = min(rules.max_features, n_pooled)
+        self._max_looks = min(LOOKS_PER_CANDIDATE * rules.max_features, n_pooled)
+        self._words_each = histogram_words(rules, target.n_classes, 2**31)
+        node_bytes = 4 * self._words_each * rules.max_features
+        self._medium_rows = min(
+            max(tuning.medium_rows, n_positions * node_bytes // tuning.large_histogram_bytes),
+            2**31 - 1,
+        )
+
+        max_splits = min(n_positions, bag.n_trees << min(rules.max_depth, 32))
+        self._splits = records.allocate(xp, records.SPLITS_DTYPES, max_splits)
+        self._counters = xp.zeros(len(Counters._fields) * _COUNTER_STRIDE, dtype="int32")
+        orders = feature_orders(n_pooled)
+        growth = SimpleNamespace(
+            table=SimpleNamespace(**table._asdict(), width=table.codes.shape[1]),
+            target=target,
+            bag=bag,
+            rules=rules,
+            orders=runtime.to_device(orders),
+            n_orders=len(orders),
+            n_pooled=n_pooled,
+            staged=xp.empty((n_positions, 4), dtype="uint32"),
+            splits=self._splits,
+            tiny=records.allocate(xp, records.LEVEL_DTYPES, min(n_positions // 2, max_splits)),
+            tiny_rows=tuning.tiny_rows,
+            counters=self._counters,
+        )
+        self._growth = self._kernels.medium.pack("Growth", growth)
+
+    def split_level(self, level: Level) -> Level:
+        xp, kernels, tuning, n_nodes = self._runtime.xp, self._kernels, self._tuning, level.n_nodes
+        children = records.allocate(xp, records.LEVEL_DTYPES, 2 * n_nodes)
+        nodes, outlet = (kernels.medium.pack("Level", x) for x in (level, children))
+        queues = xp.empty((3, n_nodes), dtype="int32")
+        first_chunk = xp.empty(n_nodes, dtype="int32")
+        self._counters[2 * _COUNTER_STRIDE :].fill(0)
+        sizes = tuning.small_rows, self._medium_rows, tuning.chunk_rows
+        arguments = self._growth, nodes, n_nodes, *sizes, queues, first_chunk
+        kernels.medium.launch("queue_nodes", n_blocks(n_nodes), THREADS, *arguments)
+
+        queued = self._read_counters()
+        if queued.n_large:
+            retries = self._split_large(nodes, queues[2], first_chunk, queued, outlet)
+        self._split_fused(kernels.medium, kernels.medium_room, nodes, queues[1, : queued.n_medium], outlet)
+        self._split_fused(kernels.small, kernels.small_room, nodes, queues[0, : queued.n_small], outlet)
+
+        done = self._read_counters()
+        if done.n_shortfalls:
+            return self._retry(level, retries[: done.n_shortfalls], children, outlet)
+        return records.head(children, done.n_children)
+
+    def splits(self) -> Splits:
+        n_tiny = self._read_counters().n_tiny
+        grid = n_blocks(n_tiny, _TINY_WARPS)
+        self._kernels.tiny.launch("split_tiny", grid, 32 * _TINY_WARPS, self._growth, n_tiny)
+        self._counters[_COUNTER_STRIDE:].fill(0)
+        return records.head(self._splits, self._read_counters().n_splits)
+
+    def _read_counters(self) -> Counters:
+        return Counters(*self._runtime.to_host(self._counters)[::_COUNTER_STRIDE].tolist())
+
+    def _split_fused(
+        self, kernels: Kernels, room: Room, nodes: Packed, queue: Array, outlet: Packed
+    ) -> None:
+        grid, spill = queue.size, None
+        if grid == 0:
+            return
+        if room.n_spill:
+            affordable = max(1, self._tuning.large_histogram_bytes // (4 * room.n_spill))
+            grid = min(grid, affordable, 8 * self._runtime.limits.n_multiprocessors)
+            spill = self._runtime.xp.empty(grid * room.n_spill, dtype="uint32")
+        arguments = self._growth, nodes, queue, queue.size, room.n_shared, spill, room.n_spill, outlet
+        kernels.launch("split_medium", grid, room.n_threads, *arguments, shared_bytes=room.shared_bytes)
+
+    def _split_large(
+        self, nodes: Packed, queue: Array, first_chunk: Array, queued: Counters, outlet: Packed
+    ) -> Array:
+        """Returns the list that the kernels fill with nodes that need more looks."""
+        xp, tuning, kernels, growth = self._runtime.xp, self._tuning, self._kernels.large, self._growth
+        n_nodes, n_chunks, n_threads = queued.n_large, queued.n_chunks, tuning.large_threads
+        n_candidates = n_nodes * self._rules.max_features
+        fields = SimpleNamespace(
+            level=nodes,
+            queue=queue,
+            first_chunk=first_chunk,
+            chunk_rows=tuning.chunk_rows,
+            chunk_owner=xp.empty(n_chunks, dtype="int32"),
+            states=xp.empty(n_nodes * _STATE_BYTES, dtype="uint8"),
+            n_looks=self._n_looks,
+            ranges=xp.empty(n_nodes * self._n_looks * _RANGE_BYTES, dtype="uint8"),
+            candidates=xp.empty(n_candidates * _CANDIDATE_BYTES, dtype="uint8"),
+            histograms=xp.zeros(n_candidates * self._words_each, dtype="uint32"),
+        )
+        large, retries = kernels.pack("Large", fields), xp.empty(n_nodes, dtype="int32")
+        n_bytes = min(tuning.medium_shared_bytes, tuning.spill_bytes)
+        n_shared = shared_words(self._rules, self._words_each, n_bytes)
+
+        kernels.launch("open_large", n_nodes, 64, large)
+        kernels.launch("measure_large", n_chunks, n_threads, growth, large)
+        if self._has_real_weights:
+            kernels.launch("total_large", n_chunks, n_threads, growth, large)
+        kernels.launch("choose_large", n_nodes, 32, growth, large, retries)
+        kernels.launch("histogram_large", n_chunks, n_threads, growth, large, n_shared, shared_bytes=4 * n_shared)
+        kernels.launch("scan_large", n_nodes, n_threads, growth, large)
+        kernels.launch("partition_large", n_chunks, n_threads, growth, large)
+        kernels.launch("close_large", n_nodes, 32, growth, large, outlet)
+        return retries
+
+    def _retry(self, level: Level, retries: Array, children: Level, outlet: Packed) -> Level:
+        """Deal with the large nodes that found too few varying features, and finish the level."""
+        kernels = self._kernels
+        if self._n_looks == self._max_looks:  # `split_medium` looks on for as long as it takes
+            nodes = kernels.medium.pack("Level", level)
+            self._split_fused(kernels.medium, kernels.medium_room, nodes, retries, outlet)
+        else:
+            self._n_looks = self._max_looks
+            arguments = self._growth, level, retries, retries.size, outlet
+            kernels.large.launch("reopen_large", n_blocks(retries.size), THREADS, *arguments)
+        return records.head(children, self._read_counters().n_children)

@@ -1,0 +1,118 @@
+"""What only a real GPU can show: large forests, its memory, and other libraries' arrays."""
+
+import gc
+import multiprocessing
+import os
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks import workloads
+from gpuforest import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
+from gpuforest.backends.array.backend import ArrayBackend
+from gpuforest.backends.cuda.backend import CudaBackend
+from gpuforest.backends.cuda.runtime import CupyRuntime
+from problems import SHRUNK, assert_identical, random_problem, solve
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")
+
+
+def arrays_of(model):
+    host = model._forest.on_host()
+    return {**host.branches._asdict(), **host.leaves._asdict()}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_kernel_path_on_a_small_forest(seed):
+    """The cases that compute-sanitizer runs."""
+    n_classes, dtype = [3, 7, 40][seed % 3], [np.float32, np.float64][seed % 5 == 0]
+    problem = random_problem(seed, seed % 4, seed >= 10, 300, 9, n_classes, dtype)
+    rules = problem.plan.rules._replace(max_bins=256, small_node_bins=64)
+    problem = replace(problem, plan=replace(problem.plan, rules=rules))
+    assert_identical(solve(CudaBackend(CupyRuntime(), SHRUNK), problem), solve(ArrayBackend(), problem))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "workload", "parameters"),
+    [
+        (RandomForestClassifier, workloads.binary, {}),
+        (RandomForestRegressor, workloads.regression, {}),
+        (ExtraTreesClassifier, workloads.binary, {}),
+        (RandomForestClassifier, workloads.multiclass, {"class_weight": "balanced", "min_samples_leaf": 3}),
+    ],
+)
+def test_a_million_rows_give_the_cpu_forest(estimator, workload, parameters):
+    X, y = workload(1_000_000)
+    X[::7, 3] = np.nan
+    X[:, 5] = X[:, 5] > 0.9
+    on_gpu, on_cpu = (
+        estimator(4, random_state=0, device=device, **parameters).fit(X, y)
+        for device in ("cuda", "cpu")
+    )
+    assert on_gpu.device_.startswith("cuda")
+    assert_identical(arrays_of(on_gpu), arrays_of(on_cpu))
+    method = "predict" if y.dtype.kind == "f" else "predict_proba"
+    np.testing.assert_array_equal(getattr(on_gpu, method)(X), getattr(on_cpu, method)(X))
+
+
+def test_torch_tensors_on_the_gpu_give_cupy_results(cupy):
+    torch = pytest.importorskip("torch")
+    X, y = workloads.binary(3000)
+    expected = RandomForestClassifier(8, random_state=0, device="cpu").fit(X, y).predict_proba(X)
+    X, y = torch.from_numpy(X).cuda(), torch.from_numpy(y).cuda()
+    found = RandomForestClassifier(8, random_state=0).fit(X, y).predict_proba(X)
+    assert isinstance(found, cupy.ndarray)
+    np.testing.assert_array_equal(found.get(), expected)
+
+
+@pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="needs the GPU to itself")
+def test_scratch_is_returned_after_a_fit_and_the_rest_with_the_model(cupy):
+    def used():
+        gc.collect()
+        free, total = cupy.cuda.runtime.memGetInfo()
+        return total - free
+
+    X, y = workloads.binary(200_000)
+    RandomForestClassifier(device="cuda", oob_score=True).fit(X, y).predict(X)  # loads the kernels
+    before = used()
+    model = RandomForestClassifier(device="cuda", oob_score=True).fit(X, y)
+    model.predict(X)
+    assert 0 < used() - before < 80 * model._forest.n_leaves + 2**25
+    del model
+    assert used() == before
+
+
+def test_too_little_memory_means_smaller_batches_and_then_a_clear_error(cupy):
+    X, y = workloads.binary(100_000)
+    model = RandomForestClassifier(20, random_state=0, device="cuda").fit(X, y)
+    expected, pool = arrays_of(model), cupy.get_default_memory_pool()
+    try:
+        pool.set_limit(size=pool.used_bytes() + 120 * 2**20)
+        assert_identical(arrays_of(model.fit(X, y)), expected)
+        pool.set_limit(size=pool.used_bytes() + 2**20)
+        with pytest.raises(MemoryError, match="Out of memory on cuda"):
+            model.fit(X, y)
+    finally:
+        pool.set_limit(size=0)
+    assert_identical(arrays_of(model), expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_and_a_pickle_predict_without_the_gpu():
+    X, y = workloads.binary(20_000)
+    model = RandomForestClassifier(20, random_state=0).fit(X, y)
+    assert model.device_.startswith("cuda")
+    expected, context = model.predict_proba(X), multiprocessing.get_context("fork")
+    queue = context.Queue()
+    child = context.Process(target=lambda: queue.put(model.predict_proba(X)))
+    child.start()
+    np.testing.assert_array_equal(queue.get(timeout=120), expected)
+    child.join()
+    assert b"cupy" not in pickle.dumps(model)

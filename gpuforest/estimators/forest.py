@@ -20,7 +20,7 @@ from gpuforest.estimators.base import Start, TreeEnsemble, explaining_memory, ot
 from gpuforest.estimators.faces import Classifier, Regressor
 from gpuforest.estimators.out_of_bag import predict_out_of_bag, score_out_of_bag
 from gpuforest.estimators.parameters import Parameter, check_parameters, one_of
-from gpuforest.estimators.rules import rules_of
+from gpuforest.estimators.rules import count_of, rules_of
 from gpuforest.estimators.training import Training
 from gpuforest.tables.arrays import beside, device_of, take_rows
 from gpuforest.tables.columns import describe_columns
@@ -54,7 +54,7 @@ class AveragingForest(TreeEnsemble, ABC):
         """
         self._check_parameters()
         numbers = as_numbers(X)
-        trainings.check_row_count(len(numbers))
+        self._check_size(len(numbers), may_drop_rows=sample_weight is not None)
         attributes = describe_columns(X, numbers)
         weights = read_weights(sample_weight, len(numbers))
         training = self._read_training(y, len(numbers), weights)
@@ -127,6 +127,12 @@ class AveragingForest(TreeEnsemble, ABC):
             )
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True.")
+
+    def _check_size(self, n_rows: int, may_drop_rows: bool) -> None:
+        """Refuse too large a table before it is read, where its shape alone tells."""
+        trainings.check_row_count(n_rows)
+        if not may_drop_rows and getattr(self, "class_weight", None) is None:
+            trainings.check_tree_size(n_rows, count_of(self.max_samples or n_rows, n_rows))
 
     def _check_warm_start(self, start: Start, training: Training, sampling: object) -> None:
         if start.earlier is None:

@@ -23,8 +23,8 @@ def as_array(data: Any, name: str) -> Array:
         return np.asarray(data)
     if issparse(data):
         raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
-    if hasattr(data, "__dlpack__") and (shared := _from_dlpack(data, name)) is not None:
-        return shared
+    if hasattr(data, "__dlpack__"):
+        return _from_dlpack(data, name)
     if hasattr(data, "__cuda_array_interface__"):
         return _cupy(name).asarray(data)
     try:
@@ -72,17 +72,16 @@ def take_rows(X: Array, rows: Array | None) -> Array:
         return X[beside(rows, X)]
 
 
-def _from_dlpack(data: Any, name: str) -> Array | None:
+def _from_dlpack(data: Any, name: str) -> Array:
     if getattr(data, "requires_grad", False):
         data = data.detach()  # trees have no gradient to pass back
     if str(getattr(data, "dtype", "")) == "torch.bfloat16":
         data = data.float()
-    # Arrow, for one, offers the protocol but declines for text and for missing values.
-    with suppress(BufferError, TypeError):
+    with suppress(BufferError, TypeError):  # Arrow declines for some of its types
         if data.__dlpack_device__()[0] in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED):
             return _cupy(name).from_dlpack(data)
-        return np.from_dlpack(data)
-    return None
+    # On the host, `__array__` also covers what DLPack cannot: text, bits and missing values.
+    return np.asarray(data) if getattr(data, "__array__", None) else np.from_dlpack(data)
 
 
 def _cupy(name: str) -> Any:

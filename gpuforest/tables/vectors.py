@@ -14,7 +14,9 @@ def as_target_vector(y: Any, n_rows: int) -> Array:
     """y as (n_rows,), in its own type."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = as_host_array(y, "y")
+    given, y = y, as_host_array(y, "y")
+    if isinstance(given, list | tuple) and y.dtype.kind == "U" and np.any(y == "nan"):
+        y = np.array(given, dtype=object)  # NumPy made text of what may be a missing value
     if y.ndim == 2 and y.shape[1] == 1:
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. Please change the shape "

@@ -1,0 +1,57 @@
+"""Every way of labelling classes agrees with sorting them."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis.extra import numpy as arrays
+from numpy.testing import assert_array_equal
+
+from gpuforest.tables.labels import read_labels
+
+
+def assert_labelled_as_by_sorting(y, values):
+    classes, labels = read_labels(y, len(values))
+    expected_classes, expected_labels = np.unique(values, return_inverse=True)
+    assert_array_equal(classes, expected_classes, strict=True)
+    assert_array_equal(labels, expected_labels.astype(np.int32), strict=True)
+
+
+@settings(max_examples=200)
+@given(
+    arrays.arrays(
+        arrays.integer_dtypes() | arrays.unsigned_integer_dtypes() | arrays.boolean_dtypes(),
+        arrays.array_shapes(max_dims=1, max_side=12),
+    )
+)
+def test_integers_of_any_type_and_range(y):
+    before = y.copy()
+    assert_labelled_as_by_sorting(y, before)
+    assert_array_equal(y, before)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.array([127, -128, 0], dtype=np.int8),
+        np.array([3.0, -1.0, 3.0], dtype=np.float16),
+        np.array([1e300, 0.0, -1e300]),
+        np.array(["nan", "b", "nan"]),
+        np.array(["c", "a", "c"], dtype=object),
+        np.array([10**30, 1, 1], dtype=object),
+        np.array(["2024-02-01", "2024-01-31"], dtype="datetime64[D]"),
+    ],
+    ids=lambda values: str(values.dtype),
+)
+def test_other_kinds_of_class(values):
+    assert_labelled_as_by_sorting(values, values)
+
+
+@pytest.mark.parametrize("wrap", [pd.Series, pd.Categorical, pa.array])
+@pytest.mark.parametrize(
+    "values",
+    [np.array(["c", "a", "c"], dtype=object), np.array([5, 2, 5]), np.array([True, False])],
+)
+def test_classes_held_by_other_libraries(wrap, values):
+    assert_labelled_as_by_sorting(wrap(values), values)

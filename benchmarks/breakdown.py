@@ -93,7 +93,9 @@ def profiling() -> Iterator[Profile]:
 def job_of(case: Case, data: Dataset, n_trees: int = 100) -> Job:
     train = slice(data.n_train)
     weights = None if data.weights is None else data.weights[train]
-    return Job(data.X[train], data.y[train], weights, case.model, case.parameters, n_trees, 1, "cuda")
+    return Job(
+        data.X[train], data.y[train], weights, case.model, case.parameters, n_trees, 1, "cuda"
+    )
 
 
 def profile_case(case: Case, data: Dataset) -> tuple[Profile, Profile]:

@@ -57,7 +57,9 @@ def main() -> int:
     parser.add_argument("--data", type=existing_folder, help="folder with covertype.parquet")
     parser.add_argument("--cache", type=Path, default=".benchmarks/cache")
     parser.add_argument("--out", type=Path, default=".benchmarks/gpu")
-    parser.add_argument("--only", default="tests,memory,sanitize,breakdown,compare", help="parts to run")
+    parser.add_argument(
+        "--only", default="tests,memory,sanitize,breakdown,compare", help="parts to run"
+    )
     options = parser.parse_args()
     parts, wanted = commands(options), options.only.split(",")
     if unknown := set(wanted) - parts.keys():

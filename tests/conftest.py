@@ -10,7 +10,11 @@ from emulator.nvrtc import nvrtc_missing
 from gpuforest.engine.devices import why_no_gpu
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 

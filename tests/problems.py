@@ -105,7 +105,9 @@ def random_problem(seed, criterion, random_cuts, n_rows, n_features, n_classes, 
         class_weights = rng.random(aim.n_classes) + 0.01
         options = {}, {}, {"class_weights": class_weights}, {"balance_each_tree": True}
         plan = replace(plan, **pick(*options))
-    return Problem(X[:n_rows], X[n_rows // 2 :], plan, pick(1, 2, 4), pick(MAX_CODES, MAX_CODES, 50))
+    return Problem(
+        X[:n_rows], X[n_rows // 2 :], plan, pick(1, 2, 4), pick(MAX_CODES, MAX_CODES, 50)
+    )
 
 
 def solve(backend, problem):

@@ -36,7 +36,9 @@ def test_every_kernel_path_on_a_small_forest(seed):
     problem = random_problem(seed, seed % 4, seed >= 10, 300, 9, n_classes, dtype)
     rules = problem.plan.rules._replace(max_bins=256, small_node_bins=64)
     problem = replace(problem, plan=replace(problem.plan, rules=rules))
-    assert_identical(solve(CudaBackend(CupyRuntime(), SHRUNK), problem), solve(ArrayBackend(), problem))
+    assert_identical(
+        solve(CudaBackend(CupyRuntime(), SHRUNK), problem), solve(ArrayBackend(), problem)
+    )
 
 
 @pytest.mark.parametrize(
@@ -45,7 +47,11 @@ def test_every_kernel_path_on_a_small_forest(seed):
         (RandomForestClassifier, workloads.binary, {}),
         (RandomForestRegressor, workloads.regression, {}),
         (ExtraTreesClassifier, workloads.binary, {}),
-        (RandomForestClassifier, workloads.multiclass, {"class_weight": "balanced", "min_samples_leaf": 3}),
+        (
+            RandomForestClassifier,
+            workloads.multiclass,
+            {"class_weight": "balanced", "min_samples_leaf": 3},
+        ),
     ],
 )
 def test_a_million_rows_give_the_cpu_forest(estimator, workload, parameters):

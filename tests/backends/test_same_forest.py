@@ -52,7 +52,9 @@ def test_numba_grows_the_array_forest(criterion, random_cuts, seed, shape, n_thr
 @given(seed=SEEDS, shape=SHAPES, tuning=st.sampled_from([SHRUNK, SHRUNK, Tuning()]))
 def test_cuda_grows_the_numba_forest(cuda_runtime, criterion, random_cuts, seed, shape, tuning):
     problem = random_problem(seed, criterion, random_cuts, **shape)
-    assert_identical(solve(CudaBackend(cuda_runtime, tuning), problem), solve(NumbaBackend(), problem))
+    assert_identical(
+        solve(CudaBackend(cuda_runtime, tuning), problem), solve(NumbaBackend(), problem)
+    )
 
 
 @KINDS

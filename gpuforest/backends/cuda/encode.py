@@ -49,7 +49,9 @@ def _code_ranges(kernels: Kernels, keys: Array, max_codes: int) -> tuple[Array, 
     runtime, xp = kernels.runtime, kernels.runtime.xp
     n_columns, n_rows = keys.shape
     n_present = xp.empty(n_columns, dtype="int64")
-    kernels.launch("count_present", n_blocks(n_columns), THREADS, keys, n_rows, n_columns, n_present)
+    kernels.launch(
+        "count_present", n_blocks(n_columns), THREADS, keys, n_rows, n_columns, n_present
+    )
 
     n_of_grade = xp.zeros((n_columns, TOP_GRADE + 1), dtype="int32")
     per_column = n_blocks(n_rows, 16 * THREADS)

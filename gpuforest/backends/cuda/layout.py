@@ -40,7 +40,9 @@ def lay_out(runtime: Runtime, forest: Forest, shape: Shape) -> Layout:
         kernels.launch("weights_to_shares", n_blocks(forest.n_leaves), THREADS, *arguments)
         return cell_start, share
 
-    cell_start, amount = forest.cached("shares", class_shares) if has_labels else (None, leaves.mean)
+    cell_start, amount = (
+        forest.cached("shares", class_shares) if has_labels else (None, leaves.mean)
+    )
     layout = Layout(
         nodes=xp.empty((int(starts[-1]), 2), dtype="int64" if shape.is_wide else "int32"),
         feature_bits=shape.feature_bits,

@@ -35,7 +35,9 @@ class _ScratchPool:
             return pointer
         # An array that outlives the job keeps the pool, and so its own memory, alive.
         owners = (self.pool, pointer)
-        return cuda.MemoryPointer(cuda.UnownedMemory(pointer.ptr, n_bytes, owners, pointer.device_id), 0)
+        return cuda.MemoryPointer(
+            cuda.UnownedMemory(pointer.ptr, n_bytes, owners, pointer.device_id), 0
+        )
 
 
 @contextmanager

@@ -52,11 +52,19 @@ def split_kernels(runtime: Runtime, tuning: Tuning, rules: Rules, n_classes: int
     defines = {"CRITERION": rules.criterion, "RANDOM_CUTS": int(rules.random_cuts)}
     small, medium = (room_for(tuning, runtime.limits, rules, n_classes, x) for x in (True, False))
     fused = (
-        Kernels(runtime, "split_medium.cu", **defines, SPILLS=int(room.n_spill > 0), MIN_BLOCKS=tuning.medium_blocks)
+        Kernels(
+            runtime,
+            "split_medium.cu",
+            **defines,
+            SPILLS=int(room.n_spill > 0),
+            MIN_BLOCKS=tuning.medium_blocks,
+        )
         for room in (small, medium)
     )
     tiny = Kernels(runtime, "split_tiny.cu", **defines, TINY_BLOCKS=tuning.tiny_blocks)
-    return SplitKernels(tiny, next(fused), next(fused), Kernels(runtime, "split_large.cu", **defines), small, medium)
+    return SplitKernels(
+        tiny, next(fused), next(fused), Kernels(runtime, "split_large.cu", **defines), small, medium
+    )
 
 
 class Grower:
@@ -114,8 +122,12 @@ class Grower:
         queued = self._read_counters()
         if queued.n_large:
             retries = self._split_large(nodes, queues[2], first_chunk, queued, outlet)
-        self._split_fused(kernels.medium, kernels.medium_room, nodes, queues[1, : queued.n_medium], outlet)
-        self._split_fused(kernels.small, kernels.small_room, nodes, queues[0, : queued.n_small], outlet)
+        self._split_fused(
+            kernels.medium, kernels.medium_room, nodes, queues[1, : queued.n_medium], outlet
+        )
+        self._split_fused(
+            kernels.small, kernels.small_room, nodes, queues[0, : queued.n_small], outlet
+        )
 
         done = self._read_counters()
         if done.n_shortfalls:
@@ -142,14 +154,30 @@ class Grower:
             affordable = max(1, self._tuning.large_histogram_bytes // (4 * room.n_spill))
             grid = min(grid, affordable, 8 * self._runtime.limits.n_multiprocessors)
             spill = self._runtime.xp.empty(grid * room.n_spill, dtype="uint32")
-        arguments = self._growth, nodes, queue, queue.size, room.n_shared, spill, room.n_spill, outlet
-        kernels.launch("split_medium", grid, room.n_threads, *arguments, shared_bytes=room.shared_bytes)
+        arguments = (
+            self._growth,
+            nodes,
+            queue,
+            queue.size,
+            room.n_shared,
+            spill,
+            room.n_spill,
+            outlet,
+        )
+        kernels.launch(
+            "split_medium", grid, room.n_threads, *arguments, shared_bytes=room.shared_bytes
+        )
 
     def _split_large(
         self, nodes: Packed, queue: Array, first_chunk: Array, queued: Counters, outlet: Packed
     ) -> Array:
         """Returns the list that the kernels fill with nodes that need more looks."""
-        xp, tuning, kernels, growth = self._runtime.xp, self._tuning, self._kernels.large, self._growth
+        xp, tuning, kernels, growth = (
+            self._runtime.xp,
+            self._tuning,
+            self._kernels.large,
+            self._growth,
+        )
         n_nodes, n_chunks, n_threads = queued.n_large, queued.n_chunks, tuning.large_threads
         n_candidates = n_nodes * self._rules.max_features
         fields = SimpleNamespace(
@@ -173,7 +201,15 @@ class Grower:
         if self._has_real_weights:
             kernels.launch("total_large", n_chunks, n_threads, growth, large)
         kernels.launch("choose_large", n_nodes, 32, growth, large, retries)
-        kernels.launch("histogram_large", n_chunks, n_threads, growth, large, n_shared, shared_bytes=4 * n_shared)
+        kernels.launch(
+            "histogram_large",
+            n_chunks,
+            n_threads,
+            growth,
+            large,
+            n_shared,
+            shared_bytes=4 * n_shared,
+        )
         kernels.launch("scan_large", n_nodes, n_threads, growth, large)
         kernels.launch("partition_large", n_chunks, n_threads, growth, large)
         kernels.launch("close_large", n_nodes, 32, growth, large, outlet)

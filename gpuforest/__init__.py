@@ -7,8 +7,18 @@ from gpuforest.estimators.random_forest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from gpuforest.estimators.tree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
 
 __all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "IsolationForest",

@@ -33,9 +33,9 @@ class Fitted(NamedTuple):
     """The trees, and what it takes to add more of the same."""
 
     forest: Forest
-    seed: int
-    fingerprint: Fingerprint
-    sampling: object  # says how every tree drew its rows; None if they did not all draw alike
+    seed: int = 0
+    fingerprint: Fingerprint | None = None  # None where there are no warm starts
+    sampling: object = None  # how every tree drew its rows; None if they did not all draw alike
 
 
 class _FittedAttributes:
@@ -78,6 +78,9 @@ class TreeModel(_FittedAttributes, BaseEstimator):
         others = {name: x for name, x in vars(self).items() if not name.endswith("_")}
         self.__dict__ = others | attributes | {"_fitted": fitted}
 
+    def _start(self, X: Any, matrix: Array, **vectors: Array | None) -> "Start":
+        return Start(None, seed_of(self.random_state), range(1), None)
+
     def _fit_backend(self, X: Array, n_trees: int) -> Backend:
         return devices.fit_backend(self.device, self.backend, self.n_jobs, X, n_trees)
 
@@ -93,10 +96,11 @@ class TreeModel(_FittedAttributes, BaseEstimator):
                 backend, grow.encode(backend, X, plan.rules), plan, trees, on_progress
             )
 
-    def _walk(self, step: Step, X: Any) -> Array:
+    def _walk(self, step: Step, X: Any, checks_names: bool = True) -> Array:
         """Check a user's table, and take `step` on it. The result is on the GPU if the table is."""
         forest = self._forest
-        check_column_names(self, X)
+        if checks_names:
+            check_column_names(self, X)
         matrix = as_matrix(X)
         check_column_count(self, matrix)
         return beside(self._walk_matrix(step, forest, matrix), matrix)
@@ -120,13 +124,15 @@ class TreeEnsemble(TreeModel):
     n_estimators: int = 100
     warm_start: bool = field(default=False, kw_only=True)
 
-    def _start(self, X: Any, matrix: Array, fingerprint: Fingerprint) -> "Start":
+    def _start(self, X: Any, matrix: Array, **vectors: Array | None) -> "Start":
         """Where this fit starts: from nothing, or from the trees that the same data gave."""
+        fingerprint = Fingerprint.of(self.warm_start, X=matrix, **vectors)
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             return Start(None, seed_of(self.random_state), range(self.n_estimators), fingerprint)
         earlier, n_trees = self._fitted, self._forest.n_trees
         check_column_names(self, X)
         check_column_count(self, matrix)
+        assert earlier.fingerprint is not None
         if difference := fingerprint.difference_from(earlier.fingerprint):
             raise other_data_error(difference)
         if self.n_estimators < n_trees:
@@ -137,7 +143,7 @@ class TreeEnsemble(TreeModel):
         if self.n_estimators == n_trees:
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
-                stacklevel=3,
+                stacklevel=4,
             )
         return Start(earlier, earlier.seed, range(n_trees, self.n_estimators), fingerprint)
 
@@ -146,7 +152,7 @@ class Start(NamedTuple):
     earlier: Fitted | None
     seed: int
     trees: range  # the numbers of the trees still to grow
-    fingerprint: Fingerprint
+    fingerprint: Fingerprint | None
 
     def finish(self, grow_trees: Callable[[], Forest], sampling: object) -> Fitted:
         """The earlier trees, and after them those that `grow_trees` adds if any are due."""

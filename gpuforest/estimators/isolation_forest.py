@@ -25,7 +25,6 @@ from gpuforest.estimators.rules import count_of
 from gpuforest.estimators.training import check_tree_size, kept, rows_with_weight
 from gpuforest.tables.arrays import device_of, namespace_of, on_host, take_rows
 from gpuforest.tables.columns import describe_columns
-from gpuforest.tables.fingerprint import Fingerprint
 from gpuforest.tables.matrix import as_floats, as_numbers
 from gpuforest.tables.vectors import read_weights
 
@@ -74,8 +73,7 @@ class IsolationForest(OutlierMixin, TreeEnsemble):
         table = as_numbers(X)
         attributes = describe_columns(X, table)
         weights = read_weights(sample_weight, len(table))
-        fingerprint = Fingerprint.of(self.warm_start, X=table, sample_weight=weights)
-        start = self._start(X, table, fingerprint)
+        start = self._start(X, table, sample_weight=weights)
         rows = rows_with_weight(weights)
         subsampling = self._subsampling(table.shape, kept(weights, rows))
         n_draws = subsampling.n_draws

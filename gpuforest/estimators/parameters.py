@@ -85,9 +85,14 @@ def _is_device(x: object) -> bool:
 
 NONE = one_of(None)
 BOOLEANS = instances("a bool", bool, np.bool_)
+CLASS_WEIGHTS = instances("a dict", Mapping)
 
 PARAMETERS = {
     "n_estimators": Parameter(integers(1), "The number of trees."),
+    "splitter": Parameter(
+        one_of("best", "random"),
+        "Whether each candidate feature offers its best cut or a random one.",
+    ),
     "max_depth": Parameter(integers(1) | NONE, "The most splits between a root and a leaf."),
     "min_samples_split": Parameter(
         integers(2) | Values(("a float in (0, 1]",), _is_fraction),
@@ -130,7 +135,7 @@ PARAMETERS = {
         "places in `classes_`.",
     ),
     "class_weight": Parameter(
-        instances("a dict", Mapping) | one_of("balanced", "balanced_subsample", None),
+        CLASS_WEIGHTS | one_of("balanced", "balanced_subsample", None),
         "The weight of each class in the criterion and the leaves. 'balanced' gives the classes "
         "equal totals, and 'balanced_subsample' does so within each tree's own rows.",
     ),

@@ -1,7 +1,6 @@
 """Random forests (Breiman, 2001) and Extra Trees (Geurts, Ernst and Wehenkel, 2006)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from gpuforest.estimators.forest import ForestClassifier, ForestRegressor
 from gpuforest.estimators.parameters import documented
@@ -37,7 +36,9 @@ class ExtraTreesClassifier(ForestClassifier):
 
     bootstrap: bool = False
 
-    _random_cuts: ClassVar[bool] = True
+    @property
+    def _random_cuts(self) -> bool:
+        return True
 
 
 @documented
@@ -50,4 +51,6 @@ class ExtraTreesRegressor(ForestRegressor):
 
     bootstrap: bool = False
 
-    _random_cuts: ClassVar[bool] = True
+    @property
+    def _random_cuts(self) -> bool:
+        return True

@@ -25,7 +25,7 @@ def rules_of(model: Any, target: Target, n_rows: int, n_features: int, random_cu
     min_gain = float(model.min_impurity_decrease) / target.unit / target.unit
     return Rules(
         criterion=BINARY_GINI if criterion == GINI and target.n_classes <= 2 else criterion,
-        max_features=_n_candidates(model.max_features, n_features),
+        max_features=n_candidates(model.max_features, n_features),
         max_bins=max_bins,
         random_cuts=random_cuts,
         max_depth=min(int(model.max_depth or _MORE_THAN_ANY_TREE), _MORE_THAN_ANY_TREE),
@@ -57,7 +57,7 @@ def _at_least(amount: float, n_rows: int) -> int:
     return min(count, _MORE_THAN_ANY_TREE)
 
 
-def _n_candidates(max_features: float | str | None, n_features: int) -> int:
+def n_candidates(max_features: float | str | None, n_features: int) -> int:
     if max_features is None:
         return n_features
     if isinstance(max_features, str):

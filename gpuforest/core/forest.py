@@ -96,6 +96,7 @@ class Forest:
         leaf_start: Array,
         n_features: int,
         n_outputs: int,
+        gain_exponent: Array,
         to_host: Callable[[Array], Array] | None = None,
     ) -> None:
         self.branches = branches
@@ -103,6 +104,8 @@ class Forest:
         self.leaf_start = leaf_start  # (n_trees + 1,) int64 on the host
         self.n_features = n_features
         self.n_outputs = n_outputs  # numbers predicted per row: the classes, or 1
+        # (n_trees,) int32 on the host; gain * 2 ** this is in the caller's units
+        self.gain_exponent = gain_exponent
         self._to_host = to_host  # None where the arrays are on the host already
         self._cache: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
@@ -115,7 +118,8 @@ class Forest:
         arrays = join_each(zip(*((*x.branches, *x.leaves) for x in batches), strict=True))
         leaf_start = np.cumsum(np.concatenate([[0], *(np.diff(x.leaf_start) for x in batches)]))
         branches, leaves = Branches(*arrays[:n_fields]), first.leaves._make(arrays[n_fields:])
-        return Forest(branches, leaves, leaf_start, first.n_features, first.n_outputs)
+        exponent = np.concatenate([x.gain_exponent for x in batches])
+        return Forest(branches, leaves, leaf_start, first.n_features, first.n_outputs, exponent)
 
     @property
     def n_trees(self) -> int:
@@ -138,7 +142,8 @@ class Forest:
     ) -> "Forest":
         """The same trees, with `convert` applied to the branches and to the leaves."""
         branches, leaves = convert(self.branches), convert(self.leaves)
-        return Forest(branches, leaves, self.leaf_start, self.n_features, self.n_outputs, to_host)
+        sizes = self.leaf_start, self.n_features, self.n_outputs
+        return Forest(branches, leaves, *sizes, self.gain_exponent, to_host)
 
     def cached(self, name: Hashable, derive: Callable[[], Cached]) -> Cached:
         """What `derive` returns, computed once however many threads ask."""
@@ -164,6 +169,7 @@ class Forest:
             self.leaf_start,
             self.n_features,
             self.n_outputs,
+            self.gain_exponent,
         )
 
 

@@ -1,5 +1,6 @@
 """The level loop, and the batches of trees that it runs on."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -82,7 +83,15 @@ def grow_batch(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> 
     del splits
     leaves = backend.summarise_leaves(plan.target, bag, leaf_bounds)
     leaf_start = backend.to_host(leaf_start).astype(np.int64)
-    return Forest(branches, leaves, leaf_start, table.n_features, max(1, plan.target.n_classes))
+    n_outputs = max(1, plan.target.n_classes)
+    exponent = np.full(bag.n_trees, _gain_exponent(plan), dtype=np.int32)
+    return Forest(branches, leaves, leaf_start, table.n_features, n_outputs, exponent)
+
+
+def _gain_exponent(plan: Plan) -> int:
+    """The unit of a gain as a power of two, which may lie beyond the range of float64."""
+    of_weight, of_y = (math.frexp(x)[1] - 1 for x in (plan.target.weight_unit, plan.target.unit))
+    return of_weight + 2 * of_y
 
 
 def _roots(backend: Backend, bag: Bag, rules: Rules, tree_keys: Array) -> Level:

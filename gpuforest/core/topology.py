@@ -1,4 +1,8 @@
-"""Where the leaves of a forest stand in their trees. Derived on the host, on demand."""
+"""Where the splits and leaves of a forest stand in their trees. Derived on the host, on demand.
+
+A *place* counts through the whole forest: its splits first, then its leaves.
+A *node id* counts one tree's splits and leaves together, in preorder, as scikit-learn does.
+"""
 
 import numpy as np
 
@@ -6,37 +10,75 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 
 
+def child_places(forest: Forest) -> Array:
+    """The places of each split's children, as (n_splits, 2) int64."""
+    children, split_start = forest.on_host().branches.children, forest.split_start
+    first_split, first_leaf = (
+        np.repeat(start[:-1], np.diff(split_start))[:, None]
+        for start in (split_start, len(children) + forest.leaf_start)
+    )
+    return np.where(children < 0, first_leaf + ~children, first_split + children)
+
+
+def root_places(forest: Forest) -> Array:
+    """The place of each tree's root, as (n_trees,) int64."""
+    split_start = forest.split_start
+    return np.where(
+        np.diff(split_start) > 0, split_start[:-1], split_start[-1] + forest.leaf_start[:-1]
+    )
+
+
+def split_levels(children: Array, roots: Array) -> list[Array]:
+    """The places of the splits at depth 0, 1, ... Any place from `len(children)` up is a leaf."""
+    levels, places = [], roots
+    while len(places := places[places < len(children)]):
+        levels.append(places)
+        places = children.take(places, axis=0).ravel()
+    return levels
+
+
+def subtree_sums(children: Array, levels: list[Array], own: Array) -> Array:
+    """Add to the amount at each place, in `own` itself, the amounts at all places below it."""
+    for level in reversed(levels):
+        left, right = children.take(level, axis=0).T
+        own[level] += own[left] + own[right]
+    return own
+
+
 def leaf_depths(forest: Forest) -> Array:
     """The edges between each leaf and its root, as (n_leaves,) int32."""
-    return _count_turns(forest, right_counts=True)
+    children = child_places(forest)
+    depths = np.zeros(len(children) + forest.n_leaves, dtype=np.int32)
+    for depth, level in enumerate(split_levels(children, root_places(forest))):
+        depths[children.take(level, axis=0)] = depth + 1
+    return depths[len(children) :]
 
 
 def leaf_node_ids(forest: Forest) -> Array:
-    """Each leaf's place in the preorder of all its tree's nodes, as (n_leaves,) int32.
+    """Each leaf's node id, as (n_leaves,) int32: the leaves and the splits that come before it.
 
-    That is scikit-learn's depth-first numbering. Before a leaf come the leaves to its left, one
-    split for each of those, and one more for each left turn above it.
+    A left leaf comes straight after its parent, and a right leaf after the leaf before it.
     """
 
     def derive() -> Array:
-        first_leaf = np.repeat(forest.leaf_start[:-1], np.diff(forest.leaf_start))
-        number = (np.arange(forest.n_leaves) - first_leaf).astype(np.int32)
-        return 2 * number + _count_turns(forest, right_counts=False)
+        left = forest.on_host().branches.children[:, 0]
+        split_start, n_leaves = forest.split_start, np.diff(forest.leaf_start)
+        parents = np.flatnonzero(left < 0)
+        leaves = np.repeat(forest.leaf_start[:-1], np.diff(np.searchsorted(parents, split_start)))
+        leaves += ~left[parents]
+        steps = np.ones(forest.n_leaves, dtype=np.int32)
+        steps[leaves] = np.diff(parents, prepend=-1) + 1
+        steps[forest.leaf_start[1:-1]] -= (2 * n_leaves[:-1] - 1).astype(np.int32)
+        steps[0] -= 1
+        return np.cumsum(steps, out=steps)
 
     return forest.cached("leaf node ids", derive)
 
 
-def _count_turns(forest: Forest, right_counts: bool) -> Array:
-    """The left turns, and perhaps the right ones, on the way to each leaf; level by level."""
-    children, split_start = forest.on_host().branches.children, forest.split_start
-    step = np.array([1, right_counts], dtype=np.int32)
-    leaf_turns = np.zeros(forest.n_leaves, dtype=np.int32)
-    tree = np.flatnonzero(np.diff(split_start))
-    split, turns = np.zeros_like(tree), np.zeros(len(tree), dtype=np.int32)
-    while len(tree):
-        child = children[split_start[tree] + split].ravel()
-        tree, turns = np.repeat(tree, 2), (turns[:, None] + step).ravel()
-        leaves, splits = np.flatnonzero(child < 0), np.flatnonzero(child >= 0)
-        leaf_turns[forest.leaf_start[tree[leaves]] + ~child[leaves]] = turns[leaves]
-        tree, split, turns = tree[splits], child[splits], turns[splits]
-    return leaf_turns
+def node_ids(forest: Forest) -> Array:
+    """The node id at each place, counted on from tree to tree, as (n_nodes,) int64."""
+    first_node = (forest.leaf_start + forest.split_start)[:-1]
+    leaves = leaf_node_ids(forest) + np.repeat(first_node, np.diff(forest.leaf_start))
+    is_split = np.ones(2 * forest.n_leaves - forest.n_trees, dtype=bool)
+    is_split[leaves] = False
+    return np.concatenate([np.flatnonzero(is_split), leaves])

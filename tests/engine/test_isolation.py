@@ -14,7 +14,7 @@ def two_trees():
     branches = Branches(np.zeros(3, np.int8), np.zeros(3), np.zeros(3, bool), children, np.ones(3))
     n_rows = np.array([7, 3, 1, 1, 2], dtype=np.int8)
     leaves = MeanLeaves(n_rows, n_rows, np.zeros(5), np.zeros(5))
-    return Forest(branches, leaves, np.array([0, 1, 5]), n_features=1, n_outputs=1)
+    return Forest(branches, leaves, np.array([0, 1, 5]), 1, 1, gain_exponent=np.zeros(2, np.int32))
 
 
 def test_typical_path_lengths_are_the_papers():

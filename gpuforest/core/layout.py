@@ -3,11 +3,11 @@
 Each tree is an array of nodes: the root, then the two children of split 0, of split 1, and so on.
 A node is two words, of 32 bits for float32 input and of 64 bits otherwise:
 
-    split   threshold    link = (left child << 1 | missing goes right) << feature_bits | feature
-    leaf    payload      link = 0
+    threshold    link = (left child << 1 | missing goes right) << feature_bits | feature
 
-A float32 threshold is rounded down, which routes every float32 as the float64 would. The payload
-is the leaf's number, or ~label for a leaf that holds one class and so needs no further look-up.
+A float32 threshold is rounded down, which routes every float32 as the float64 would. In place of
+a threshold a leaf has a payload: its number, or its label if it holds one class and so needs no
+further look-up. Each backend's `layout` says how it tells these apart.
 """
 
 from typing import NamedTuple
@@ -27,7 +27,11 @@ class Shape(NamedTuple):
 def layout_shape(forest: Forest, X: Array, numbers_leaves: bool) -> Shape:
     feature_bits = (forest.n_features - 1).bit_length()
     most_nodes = forest.cached("most nodes", lambda: int(np.diff(node_start(forest)).max()))
-    fits_narrow = X.dtype == np.float32 and most_nodes.bit_length() + 1 + feature_bits <= 32
+    fits_narrow = (
+        X.dtype == np.float32
+        and most_nodes.bit_length() + 1 + feature_bits <= 32
+        and most_nodes // 2 + forest.n_outputs < 2**23 - 2  # a payload can hide in a float32 NaN
+    )
     return Shape(not fits_narrow, feature_bits, numbers_leaves or forest.n_outputs == 1)
 
 

@@ -1,4 +1,7 @@
-"""Lay a forest out for walking, as `core/layout.py` describes."""
+"""Lay a forest out for walking, as `core/layout.py` describes.
+
+A leaf has a link of 0, and the payload `leaf` or `~label`.
+"""
 
 from typing import NamedTuple
 

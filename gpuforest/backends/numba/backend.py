@@ -19,7 +19,7 @@ class NumbaBackend(ArrayBackend):
 
     def rows_per_chunk(self, forest: Forest, X: Array) -> int:
         # Enough rows to repay loading a tree; for small trees, few enough to stay in the cache.
-        n_bytes = max(2**18, min(2**23, 128 * forest.n_leaves // forest.n_trees))
+        n_bytes = max(2**18, min(2**22, 128 * forest.n_leaves // forest.n_trees))
         return max(256, n_bytes // (X.shape[1] * X.dtype.itemsize))
 
     def encode(self, X: Array, max_codes: int) -> Table:

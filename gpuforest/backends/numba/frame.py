@@ -9,7 +9,7 @@ array.
 import hashlib
 import struct
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -25,8 +25,14 @@ from numba.extending import (
 )
 
 
+class Fixed(NamedTuple):
+    """A flag that is known when compiling: each value gets code of its own, without the other's."""
+
+    value: bool
+
+
 class Frame:
-    """Fields are NumPy arrays, ints, floats and other frames. It keeps its arrays alive."""
+    """Fields are NumPy arrays, ints, floats, `Fixed` and other frames. It keeps its arrays alive."""
 
     def __init__(self, **fields: Any) -> None:
         self.__dict__.update(fields)
@@ -42,6 +48,8 @@ class Frame:
 def _describe(value: Any) -> tuple[Any, int | float]:
     if isinstance(value, np.ndarray):
         return value.dtype.char, value.ctypes.data
+    if isinstance(value, Fixed):
+        return value, 0
     if isinstance(value, Frame):
         return value._numba_type_, value._address
     return (float, value) if isinstance(value, float) else (int, value)
@@ -72,11 +80,14 @@ class _FrameAttributes(AttributeTemplate):
     key = FrameType
 
     def generic_resolve(self, frame_type: FrameType, name: str) -> Any:
-        return frame_type.fields.get(name)
+        field = frame_type.fields.get(name)
+        return types.boolean if isinstance(field, Fixed) else field
 
 
 @lower_getattr_generic(FrameType)
 def _load_field(context: Any, builder: Any, frame_type: FrameType, frame: Any, name: str) -> Any:
+    if isinstance(frame_type.fields[name], Fixed):
+        return context.get_constant(types.boolean, frame_type.fields[name].value)
     offset = ir.Constant(ir.IntType(64), 8 * list(frame_type.fields).index(name))
     field_type = context.get_value_type(frame_type.fields[name])
     field = builder.load(builder.bitcast(builder.gep(frame, [offset]), field_type.as_pointer()))

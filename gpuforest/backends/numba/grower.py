@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from gpuforest.backends.numba.frame import Frame
+from gpuforest.backends.numba.frame import Fixed, Frame
 from gpuforest.backends.numba.scan import TABLED_TERMS
 from gpuforest.backends.numba.split import split_nodes
 from gpuforest.backends.numba.weigh import or_empty, target_frame
 from gpuforest.backends.workers import Workers
 from gpuforest.core import records
+from gpuforest.core.criteria import ENTROPY, GINI
 from gpuforest.core.elementwise import Array
 from gpuforest.core.keys import feature_orders
 from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target
@@ -35,6 +36,8 @@ class Grower:
         self._work = Frame(
             target=target_frame(target, bag),
             rules=Frame(**rules._asdict()),
+            by_classes=Fixed(rules.criterion in (GINI, ENTROPY)),
+            random_cuts=Fixed(bool(rules.random_cuts)),
             splits=Frame(**self._splits._asdict()),
             n_splits=np.zeros(1, dtype=np.int64),
             stack=_level_frame(records.allocate(np, records.LEVEL_DTYPES, 64)),

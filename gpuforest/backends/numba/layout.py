@@ -1,4 +1,8 @@
-"""Lay a forest out for walking, as `core/layout.py` describes."""
+"""Lay a forest out for walking, as `core/layout.py` describes.
+
+A leaf is its own left child, and its payload, `~label` or `~(n_classes + leaf)`, reads as NaN. No
+value exceeds that, so a row that has arrived can keep stepping and stays where it is.
+"""
 
 from typing import NamedTuple
 
@@ -82,7 +86,8 @@ def _fill_nodes(branches: Frame, nodes: Frame, outputs: Frame, names_labels: boo
                 as_int(branches.children[2 * first_split + node - 1]) if node else -(n_nodes == 1)
             )
             if child < 0:
-                nodes.payloads[word], nodes.links[word + 1] = ~child, 0
+                nodes.payloads[word] = child - outputs.n_classes
+                nodes.links[word + 1] = node << 1 << nodes.feature_bits
                 if names_labels and cell_start[~child + 1] - cell_start[~child] == 1:
                     nodes.payloads[word] = ~as_int(outputs.label[cell_start[~child]])
                 continue

@@ -1,8 +1,8 @@
 """Walk rows down the trees. Specification: backends/array/predict.py
 
-One tree at a time meets all the rows of a chunk, so the tree stays in the cache. A small group of
-rows takes each step together, and those that have arrived drop out without a branch. No step then
-waits for another's load, and no row waits for the deepest.
+One tree at a time meets all the rows of a chunk, so the tree stays in the cache. A group of rows
+takes each step together and prefetches the next node, so no step waits for another's load. Every
+few steps the rows that have arrived drop out, so none waits long for the deepest.
 """
 
 from typing import Any
@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.numba.compile import inlined, kernel
-from gpuforest.backends.numba.encode import strided
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.layout import Layout
-from gpuforest.backends.numba.machine import advance, is_raised, prefetch
+from gpuforest.backends.numba.machine import advance, is_raised, least, most, prefetch
 from gpuforest.backends.workers import Workers
-from gpuforest.core.elementwise import Array, as_int, where
+from gpuforest.core.elementwise import Array, as_int
+from gpuforest.core.fixed_point import bit_length
 
 _GROUP_ROWS = 256
 _NO_INTS, _NO_SUMS = np.empty(0, dtype=np.int32), np.empty(0)
@@ -43,7 +43,9 @@ def _walk(
     workers: Workers,
 ) -> None:
     work = Frame(
-        **strided(np.ascontiguousarray(X)),
+        X=X if X.flags.c_contiguous and X.flags.aligned else X.copy(order="C"),
+        n_rows=X.shape[0],
+        n_features=X.shape[1],
         first_tree=trees.start,
         stop_tree=trees.stop,
         has_counts=counts is not None,
@@ -60,63 +62,76 @@ def _walk(
 
 @kernel
 def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
-    has_missing = False
+    has_missing = work.n_rows < 0
     for cell in range(work.n_rows * work.n_features):
         has_missing |= work.X[cell] != work.X[cell]
-    rows, reached = work.scratch, advance(work.scratch, _GROUP_ROWS)
+    rows, arrived = work.scratch, advance(work.scratch, 3 * _GROUP_ROWS)
 
     for tree in range(work.first_tree, work.stop_tree):
         counts = advance(work.counts, (tree - work.first_tree) * work.n_rows)
-        payloads = advance(nodes.payloads, 2 * nodes.node_start[tree])
-        first_leaf, row = nodes.leaf_start[tree], 0
+        n_nodes, row = nodes.node_start[tree + 1] - nodes.node_start[tree], 0
+        if n_nodes < 16 * work.n_rows:  # loading it in order is quicker than as rows come by
+            for node in range(nodes.node_start[tree], nodes.node_start[tree + 1], 8):
+                prefetch(nodes.links, 2 * node)
         while row < work.n_rows and not is_raised(work.stop):
-            n_rows = 0
+            n_rows = as_int(0)
             while row < work.n_rows and n_rows < _GROUP_ROWS:
                 rows[n_rows] = row
                 n_rows += counts[row] == 0 if work.has_counts else True
                 row += 1
-            _walk_group(work, nodes, tree, rows, n_rows, reached, has_missing)
-            for i in range(n_rows):
-                payload = as_int(payloads[2 * reached[i]])
-                if work.wants_leaves:
-                    work.leaves[rows[i] * work.stop_tree + tree] = payload
-                elif outputs.n_classes == 0:
-                    work.sums[rows[i]] += outputs.amount[first_leaf + payload]
-                elif payload < 0:
-                    work.sums[rows[i] * outputs.n_classes + ~payload] += 1.0
-                else:
-                    cells = advance(outputs.cell_start, first_leaf + payload)
-                    sums = advance(work.sums, rows[i] * outputs.n_classes)
-                    for cell in range(cells[0], cells[1]):
-                        sums[outputs.label[cell]] += outputs.amount[cell]
+            _walk_group(work, nodes, tree, n_rows, has_missing, arrived)
+            _add_arrivals(work, outputs, tree, nodes.leaf_start[tree], n_rows, arrived)
 
 
 @inlined
 def _walk_group(
-    work: Frame, nodes: Frame, tree: int, rows: Any, n_rows: int, reached: Any, has_missing: bool
+    work: Frame, nodes: Frame, tree: int, n_rows: int, has_missing: bool, arrived: Any
 ) -> None:
-    """Put the node at which each of `rows` arrives into `reached`."""
-    root = 2 * nodes.node_start[tree]
+    """Walk the rows listed in `scratch`, and list (row, ~payload) pairs in `arrived`."""
+    root, n_leaves = 2 * nodes.node_start[tree], nodes.leaf_start[tree + 1] - nodes.leaf_start[tree]
     thresholds, links = advance(nodes.thresholds, root), advance(nodes.links, root + 1)
-    feature_bits = nodes.feature_bits & 63
+    feature_bits, child_shift = nodes.feature_bits & 63, (nodes.feature_bits + 1) & 63
     feature_mask = (1 << feature_bits) - 1
-    walking, offsets = advance(reached, _GROUP_ROWS), advance(reached, 2 * _GROUP_ROWS)
+    rows, at = work.scratch, advance(work.scratch, _GROUP_ROWS)
+    offsets = advance(at, _GROUP_ROWS)
     for i in range(n_rows):
-        walking[i], offsets[i], reached[i] = i, rows[i] * work.n_features, 0
-    n_walking = n_rows
+        at[i], offsets[i] = 0, rows[i] * work.n_features
+
+    n_steps, n_walking = bit_length(n_leaves - 1), n_rows  # the depth of a balanced tree
     while n_walking:
-        n_going_on = 0
-        for j in range(n_walking):
-            i = walking[j]
-            node = reached[i]
-            link = as_int(links[2 * node])
-            x = work.X[offsets[i] + (link & feature_mask)]
-            goes_right = as_int(x > thresholds[2 * node])
-            if has_missing:
-                goes_right |= as_int(x != x) & (link >> feature_bits)
-            child = (link >> feature_bits >> 1) + goes_right
-            reached[i] = where(link != 0, child, node)
-            prefetch(thresholds, 2 * child)
-            walking[n_going_on] = i
-            n_going_on += link != 0
-        n_walking = n_going_on
+        for _ in range(n_steps):
+            for i in range(n_walking):
+                link = as_int(links[2 * at[i]])
+                x = work.X[offsets[i] + (link & feature_mask)]
+                goes_right = as_int(x > thresholds[2 * at[i]])
+                if has_missing:
+                    goes_right |= as_int(x != x) & (link >> feature_bits)
+                at[i] = (link >> child_shift) + goes_right
+                prefetch(thresholds, 2 * at[i])
+        n_steps, n_left = most(2, least(n_steps, 4)), 0
+        for i in range(n_walking):
+            # Each row is written to both lists, and only one list moves on: there is no branch.
+            row, node, place = rows[i], at[i], 2 * (n_rows - n_walking + i - n_left)
+            rows[n_left], at[n_left], offsets[n_left] = row, node, offsets[i]
+            arrived[place], arrived[place + 1] = row, ~as_int(nodes.payloads[root + 2 * node])
+            n_left += thresholds[2 * node] == thresholds[2 * node]
+        n_walking = n_left
+
+
+@inlined
+def _add_arrivals(
+    work: Frame, outputs: Frame, tree: int, first_leaf: int, n_rows: int, arrived: Any
+) -> None:
+    n_classes = outputs.n_classes
+    for i in range(n_rows):
+        row, payload = arrived[2 * i], arrived[2 * i + 1]
+        if work.wants_leaves:
+            work.leaves[row * work.stop_tree + tree] = payload - n_classes
+        elif n_classes == 0:
+            work.sums[row] += outputs.amount[first_leaf + payload]
+        elif payload < n_classes:
+            work.sums[row * n_classes + payload] += 1.0
+        else:
+            cells = advance(outputs.cell_start, first_leaf + payload - n_classes)
+            for cell in range(cells[0], cells[1]):
+                work.sums[row * n_classes + outputs.label[cell]] += outputs.amount[cell]

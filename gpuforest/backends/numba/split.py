@@ -16,7 +16,7 @@ from gpuforest.backends.numba.machine import advance, code_bounds, is_raised, le
 from gpuforest.backends.numba.partition import partition
 from gpuforest.backends.numba.weigh import WEIGHT_MASK, fix_targets, fix_weights, number_classes
 from gpuforest.core.codes import MISSING, bin_shift
-from gpuforest.core.criteria import GINI, class_gain, mean_gain, real_gain
+from gpuforest.core.criteria import class_gain, mean_gain, real_gain
 from gpuforest.core.elementwise import as_float, as_int, where
 from gpuforest.core.keys import LEFT, RIGHT, derive
 
@@ -78,7 +78,7 @@ def _split_node(work: Frame, start: int, stop: int, tree: int, left_turns: int, 
     rules, entries, n_rows = work.rules, advance(work.entries, start), stop - start
     weight_scale = fix_weights(work, entries, n_rows, tree)
     # `total` is the sum of weight * target, or of the class terms.
-    if rules.criterion >= GINI:
+    if work.by_classes:
         n_present, mass = number_classes(work, entries, n_rows)
         target_scale, total = as_float(n_present > 1), 0
         for number in range(n_present):
@@ -93,7 +93,7 @@ def _split_node(work: Frame, start: int, stop: int, tree: int, left_turns: int, 
     score, feature, last_left, missing_left, drawn, slot = _best_split(
         work, entries, n_rows, tree, key, n_present, mass, total, min_weight
     )
-    if rules.criterion >= GINI:
+    if work.by_classes:
         gain = class_gain(rules.criterion, score, mass & WEIGHT_MASK, total)
     else:
         gain = mean_gain(rules.criterion, score, mass & WEIGHT_MASK)
@@ -136,7 +136,7 @@ def _best_split(
     n_wanted = where(n_rows == 2, 1, rules.max_features)
     n_slots = least(work.n_gathered // n_rows, work.max_slots)
     best, best_feature, last_left, missing_left, best_drawn, best_slot = -np.inf, 0, 0, 0, 0.0, 0
-    n_looked, n_found, n_drawn = 0, 0, 1
+    n_looked, n_found = as_int(0), as_int(0)  # a literal 0 would compile callees twice
 
     while n_found < n_wanted and n_looked < work.n_pooled and not is_raised(work.stop):
         n_before = n_looked
@@ -152,7 +152,7 @@ def _best_split(
             if work.bounds[0] == highest:
                 continue
             n_found += 1
-            if rules.random_cuts:
+            if work.random_cuts:
                 drawn, origin = draw_cut(work, key, feature, codes, n_rows, lowest, highest)
                 shift, last_bin = 0, 1
             else:
@@ -170,7 +170,7 @@ def _best_split(
 
     if best_slot < 0 and best > -np.inf:  # later candidates have taken its place
         work.features[0], best_slot = best_feature, 0
-        gather(work, entries, n_rows, 1)
+        gather(work, entries, n_rows, as_int(1))
     return best, best_feature, last_left, missing_left, best_drawn, best_slot
 
 
@@ -190,17 +190,17 @@ def _best_cut(
 ) -> tuple[float, int, int]:
     """The score, last left bin and side of missing values of one candidate's best cut."""
     n_cells = (last_bin + 2) * n_present
-    n_dense = where(n_cells <= least(2 * n_rows, work.max_cells), n_present, 0)
-    if n_present:
+    n_dense = where(work.by_classes & (n_cells <= least(2 * n_rows, work.max_cells)), n_present, 0)
+    if work.by_classes:
         mask = scan.add_class_rows(work, codes, n_rows, origin, shift, last_bin, n_dense)
     else:
-        is_plain = not (has_missing or work.rules.random_cuts)
+        is_plain = not (has_missing or work.random_cuts)
         mask = scan.add_rows(work, codes, n_rows, origin, shift, last_bin, is_plain)
     n_occupied = scan.list_bins(work, codes, n_rows, origin, shift, last_bin, mask)
 
     best, best_bin, best_side = -np.inf, 0, 0
     for side in range(1 + has_missing):
-        if n_present:
+        if work.by_classes:
             score, last_left_bin = scan.scan_classes(
                 work, n_occupied, side, mass, total, min_weight, n_present, n_dense
             )

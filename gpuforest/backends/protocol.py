@@ -39,7 +39,7 @@ class Backend(Protocol):
         A job that `leaves_arrays` on the device for the caller allocates as the caller does.
         """
 
-    def trees_per_batch(self, n_rows: int, n_entries: int, rules: Rules) -> int:
+    def trees_per_batch(self, n_rows: int, n_entries: int, target: Target, rules: Rules) -> int:
         """How many trees to grow together, each on about `n_entries` of `n_rows` rows."""
 
     def rows_per_chunk(self, forest: Forest, X: Array) -> int:

@@ -17,9 +17,16 @@ from gpuforest.core.elementwise import (
     where,
 )
 
-SQUARED_ERROR, BINARY_GINI, GINI, ENTROPY = range(4)
+# POISSON needs targets that are not negative. With several outputs, impurity is their mean, and
+# BINARY_GINI needs every one of them to have at most two classes.
+SQUARED_ERROR, BINARY_GINI, GINI, ENTROPY, POISSON, ABSOLUTE_ERROR = range(6)
 
 ENTROPY_SCALE = 2.0**26  # n log2(n) < 2^36 for a weight below 2^31
+
+
+def in_fit_units(impurity: float, criterion: int, unit: float) -> float:
+    """An impurity of y, as an impurity of `Target.values`, which is what gains are measured in."""
+    return impurity / unit / unit if criterion == SQUARED_ERROR else impurity / unit
 
 
 @formula

@@ -37,7 +37,11 @@ class Branches(NamedTuple):
 
 
 class ClassLeaves(NamedTuple):
-    """Leaves of a classifier. Each has one *cell* per class present, by rising label."""
+    """Leaves of a classifier. Each has one *cell* per class present, by rising label.
+
+    With several outputs, labels run through the classes of one output after another (see
+    `Forest.class_counts`). The cells of *each* output then add up to the leaf's weight.
+    """
 
     n_rows: Array  # (n_leaves,) int32; distinct training rows
     n_cells: Array  # (n_leaves,) int32
@@ -46,12 +50,25 @@ class ClassLeaves(NamedTuple):
 
 
 class MeanLeaves(NamedTuple):
-    """Leaves of a regressor."""
+    """Leaves of a regressor. With several outputs, the last two are (n_leaves, n_targets)."""
 
     n_rows: Array  # (n_leaves,) int32; distinct training rows
     weight: Array  # (n_leaves,) float64
     mean: Array  # (n_leaves,) float64
     deviation: Array  # (n_leaves,) float64; the standard deviation of its targets
+
+
+class Stated(NamedTuple):
+    """What cannot be derived from the leaves of some trees. All are float64, in the units of y.
+
+    Trees have it if their criterion is POISSON or ABSOLUTE_ERROR, or they are monotonic. Their
+    leaves hold what they predict: `mean` is a median or is clipped, and so are the shares of the
+    cells. Weights and row counts add up as ever. A split that becomes a leaf predicts its `value`.
+    """
+
+    value: Array  # (n_splits, n_outputs); what the node would predict: values, or class shares
+    impurity: Array  # (n_splits,); the mean over the outputs
+    leaf_impurity: Array  # (n_leaves,)
 
 
 Leaves = ClassLeaves | MeanLeaves
@@ -60,8 +77,9 @@ _FULL_DTYPES = {
     Branches: ("int32", "float64", "bool", "int32", "float32"),
     ClassLeaves: ("int32", "int32", "int32", "float64"),
     MeanLeaves: ("int32", "float64", "float64", "float64"),
+    Stated: ("float64", "float64", "float64"),
 }
-_ALWAYS_FULL = {"threshold", "missing_left", "gain", "mean"}
+_ALWAYS_FULL = {"threshold", "missing_left", "gain", "mean", *Stated._fields}
 
 
 def widen(record: Any) -> Any:
@@ -97,15 +115,19 @@ class Forest:
         n_features: int,
         n_outputs: int,
         gain_exponent: Array,
+        class_counts: tuple[int, ...] = (),
+        stated: Stated | None = None,
         to_host: Callable[[Array], Array] | None = None,
     ) -> None:
         self.branches = branches
         self.leaves: Any = leaves
         self.leaf_start = leaf_start  # (n_trees + 1,) int64 on the host
         self.n_features = n_features
-        self.n_outputs = n_outputs  # numbers predicted per row: the classes, or 1
+        self.n_outputs = n_outputs  # numbers predicted per row: all the classes, or the targets
         # (n_trees,) int32 on the host; gain * 2 ** this is in the caller's units
         self.gain_exponent = gain_exponent
+        self.class_counts = class_counts  # of each output, for a classifier of several
+        self.stated = stated
         self._to_host = to_host  # None where the arrays are on the host already
         self._cache: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
@@ -114,12 +136,26 @@ class Forest:
     @staticmethod
     def joined(batches: list["Forest"], join_each: Callable[[Any], list[Array]]) -> "Forest":
         """The trees of all batches. `join_each` concatenates each of several tuples of arrays."""
-        first, n_fields = batches[0], len(Branches._fields)
-        arrays = join_each(zip(*((*x.branches, *x.leaves) for x in batches), strict=True))
+        columns = ((*x.branches, *x.leaves, *(x.stated or ())) for x in batches)
+        first, arrays = batches[0], iter(join_each(zip(*columns, strict=True)))
         leaf_start = np.cumsum(np.concatenate([[0], *(np.diff(x.leaf_start) for x in batches)]))
-        branches, leaves = Branches(*arrays[:n_fields]), first.leaves._make(arrays[n_fields:])
+        joined = first.converted(lambda record: record._make(next(arrays) for _ in record))
         exponent = np.concatenate([x.gain_exponent for x in batches])
-        return Forest(branches, leaves, leaf_start, first.n_features, first.n_outputs, exponent)
+        return joined.replaced(leaf_start=leaf_start, gain_exponent=exponent)
+
+    def replaced(self, **changes: Any) -> "Forest":
+        """A forest with these arguments of the constructor changed, and with empty caches."""
+        return Forest(**{**self._fields(), "to_host": self._to_host, **changes})
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FOREST_FIELDS}
+
+    @property
+    def n_targets(self) -> int:
+        """The columns of y."""
+        if isinstance(self.leaves, ClassLeaves):
+            return len(self.class_counts) or 1
+        return self.n_outputs
 
     @property
     def n_trees(self) -> int:
@@ -140,10 +176,10 @@ class Forest:
     def converted(
         self, convert: Callable[[Any], Any], to_host: Callable[[Array], Array] | None = None
     ) -> "Forest":
-        """The same trees, with `convert` applied to the branches and to the leaves."""
+        """The same trees, with `convert` applied to each record."""
         branches, leaves = convert(self.branches), convert(self.leaves)
-        sizes = self.leaf_start, self.n_features, self.n_outputs
-        return Forest(branches, leaves, *sizes, self.gain_exponent, to_host)
+        stated = self.stated and convert(self.stated)
+        return self.replaced(branches=branches, leaves=leaves, stated=stated, to_host=to_host)
 
     def cached(self, name: Hashable, derive: Callable[[], Cached]) -> Cached:
         """What `derive` returns, computed once however many threads ask."""
@@ -162,17 +198,19 @@ class Forest:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        host = self.on_host()
-        return Forest, (
-            host.branches,
-            host.leaves,
-            self.leaf_start,
-            self.n_features,
-            self.n_outputs,
-            self.gain_exponent,
-        )
+        return Forest, tuple(self.on_host()._fields().values())
 
 
+_FOREST_FIELDS = (
+    "branches",
+    "leaves",
+    "leaf_start",
+    "n_features",
+    "n_outputs",
+    "gain_exponent",
+    "class_counts",
+    "stated",
+)
 _LIVE_FORESTS: "weakref.WeakSet[Forest]" = weakref.WeakSet()
 
 

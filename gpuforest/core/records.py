@@ -7,6 +7,7 @@ reorders that run, so three positions (start, cut, stop) say where a split stand
 from typing import Any, NamedTuple, TypeVar
 
 from gpuforest.core.codes import SMALL_NODE_BINS, SMALL_NODE_ROWS
+from gpuforest.core.criteria import ABSOLUTE_ERROR, POISSON
 from gpuforest.core.elementwise import Array
 
 ROW_MASK = 0xFFFFFFFF
@@ -34,7 +35,12 @@ class Table(NamedTuple):
 
 
 class Target(NamedTuple):
-    """What the trees learn: labels or values, and what each row weighs."""
+    """What the trees learn: labels or values, and what each row weighs.
+
+    With several outputs, labels or values are (n_rows, n_targets); `engine/target.py` makes them.
+    The classes of all outputs are then numbered in one run, output after output, and a row weighs
+    the product of its labels' class weights.
+    """
 
     labels: Array | None = None  # (n_rows,) int32 in [0, n_classes)
     n_classes: int = 0
@@ -42,6 +48,23 @@ class Target(NamedTuple):
     unit: float = 1.0  # a power of two; y = values * unit
     row_weights: Array | None = None  # (n_rows,) float64 in (0, 2); None for whole-number weights
     weight_unit: float = 1.0  # a power of two; the caller's weight = an entry's * weight_unit
+    class_counts: tuple[int, ...] = ()  # of each output, where several have labels
+    # (n_features,) int8; 1 or -1 where a rising feature may not lower or raise the prediction, and
+    # 0 elsewhere. For one output: a value, or the share of label 1 of two. None for no constraint.
+    monotonic: Array | None = None
+
+    @property
+    def y(self) -> Array:
+        return self.labels if self.values is None else self.values
+
+    @property
+    def n_targets(self) -> int:
+        return 1 if self.y.ndim == 1 else int(self.y.shape[1])
+
+    @property
+    def n_outputs(self) -> int:
+        """See `Forest.n_outputs`."""
+        return self.n_classes or self.n_targets
 
 
 class Rules(NamedTuple):
@@ -58,6 +81,22 @@ class Rules(NamedTuple):
     min_gain_fraction: float = 0.0  # of Bag.tree_weight, in the units of Target.values
     small_node_rows: int = SMALL_NODE_ROWS
     small_node_bins: int = SMALL_NODE_BINS  # at most max_bins
+    n_split_candidates: int = 0  # the best of this many random thresholds; 0 leaves it to the above
+
+    @property
+    def n_random_cuts(self) -> int:
+        """Thresholds drawn per candidate, or 0 where every cut is scored."""
+        return self.n_split_candidates or int(self.random_cuts)
+
+
+def needs_array_code(target: Target, rules: Rules) -> bool:
+    """Whether these trees use an option that only the array backend can grow."""
+    return states_nodes(target, rules) or target.n_targets > 1 or rules.n_random_cuts > 1
+
+
+def states_nodes(target: Target, rules: Rules) -> bool:
+    """Whether these trees need `Forest.stated`."""
+    return rules.criterion in (POISSON, ABSOLUTE_ERROR) or target.monotonic is not None
 
 
 class Draws(NamedTuple):

@@ -20,9 +20,7 @@ def with_leaves(forest: Forest, n_outputs: int, **columns: Any) -> Forest:
     """The same splits, with some columns of the leaves replaced by host arrays."""
     host = forest.on_host()
     leaves = narrow(host.leaves._replace(**columns))
-    return Forest(
-        host.branches, leaves, host.leaf_start, host.n_features, n_outputs, host.gain_exponent
-    )
+    return host.replaced(leaves=leaves, n_outputs=n_outputs)
 
 
 def relabelled(forest: Forest, labels: Array, n_classes: int) -> Forest:

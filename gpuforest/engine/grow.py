@@ -11,6 +11,7 @@ from gpuforest.backends.protocol import Backend
 from gpuforest.backends.workers import runs
 from gpuforest.core import keys
 from gpuforest.core.codes import EXACT_BINS, MAX_CODES, MAX_EXACT_CODES
+from gpuforest.core.criteria import SQUARED_ERROR
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import ClassLeaves, Forest
 from gpuforest.core.records import Bag, Level, Rules, Table, Target
@@ -62,7 +63,8 @@ def grow_forest(
         middle = batch.start + n_trees // 2
         return grow_as_fits(slice(batch.start, middle)) + grow_as_fits(slice(middle, batch.stop))
 
-    batch_size = backend.trees_per_batch(table.n_rows, plan.sampler.n_entries, plan.rules)
+    n_entries = plan.sampler.n_entries
+    batch_size = backend.trees_per_batch(table.n_rows, n_entries, plan.target, plan.rules)
     batches = runs(len(trees), batch_size, backend.workers.n_threads)
     grown = backend.workers.map(grow_as_fits, batches)
     return backend.join([forest for forests in grown for forest in forests])
@@ -83,15 +85,15 @@ def grow_batch(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> 
     del splits
     leaves = backend.summarise_leaves(plan.target, bag, leaf_bounds)
     leaf_start = backend.to_host(leaf_start).astype(np.int64)
-    n_outputs = max(1, plan.target.n_classes)
+    sizes = leaf_start, table.n_features, plan.target.n_outputs
     exponent = np.full(bag.n_trees, _gain_exponent(plan), dtype=np.int32)
-    return Forest(branches, leaves, leaf_start, table.n_features, n_outputs, exponent)
+    return Forest(branches, leaves, *sizes, exponent, plan.target.class_counts)
 
 
 def _gain_exponent(plan: Plan) -> int:
     """The unit of a gain as a power of two, which may lie beyond the range of float64."""
     of_weight, of_y = (math.frexp(x)[1] - 1 for x in (plan.target.weight_unit, plan.target.unit))
-    return of_weight + 2 * of_y
+    return of_weight + (2 if plan.rules.criterion == SQUARED_ERROR else 1) * of_y
 
 
 def _roots(backend: Backend, bag: Bag, rules: Rules, tree_keys: Array) -> Level:

@@ -1,5 +1,7 @@
 """Put labels, targets and weights into the ranges that the fixed-point sums assume."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gpuforest.core.elementwise import Array
@@ -13,9 +15,20 @@ def class_target(labels: Array, n_classes: int) -> Target:
     return Target(labels=np.ascontiguousarray(labels, dtype=np.int32), n_classes=n_classes)
 
 
+def multi_class_target(labels: Array, class_counts: Sequence[int]) -> Target:
+    """From host labels (n_rows, n_targets), those of output k in [0, class_counts[k])."""
+    if len(class_counts) == 1:
+        return class_target(labels[:, 0], int(class_counts[0]))
+    first_label = np.cumsum([0, *class_counts])
+    target = class_target(labels + first_label[:-1], int(first_label[-1]))
+    return target._replace(class_counts=tuple(map(int, class_counts)))
+
+
 def real_target(y: Array) -> Target:
-    """From finite host targets."""
-    y = np.asarray(y, dtype=np.float64)
+    """From finite host targets: (n_rows,) or (n_rows, n_targets)."""
+    y = np.ascontiguousarray(y, dtype=np.float64)
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = y[:, 0]
     unit = unit_of(y)
     return Target(values=y / unit + 0.0, unit=unit)  # -0.0 becomes 0.0
 

@@ -33,7 +33,7 @@ class ArrayBackend:
     def scratch(self, leaves_arrays: bool = False) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def trees_per_batch(self, n_rows: int, n_entries: int, rules: Rules) -> int:
+    def trees_per_batch(self, n_rows: int, n_entries: int, target: Target, rules: Rules) -> int:
         return self.batch_rows // max(n_entries, n_rows // 16)
 
     def rows_per_chunk(self, forest: Forest, X: Array) -> int:

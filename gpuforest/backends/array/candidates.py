@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from array_api_compat import array_namespace
 
+from gpuforest.backends.array.gather import codes_at
 from gpuforest.backends.array.primitives import Segments, scatter, true_places
 from gpuforest.backends.array.scan import MISSING_BIN
 from gpuforest.core import keys
@@ -50,7 +51,7 @@ def find_candidates(
 
         looked = Segments.of_sizes(nodes.size[node])
         entry = looked.count_from(nodes.start[node])
-        codes = as_int(table.codes[rows[entry], looked.spread(feature)])
+        codes = as_int(codes_at(table, rows[entry], looked.spread(feature)))
         lowest, highest = looked.min(xp.where(codes == MISSING, NO_CODE, codes)), looked.max(codes)
         varies = xp.reshape(looked.min(codes) != highest, (-1, n_looks))
 

@@ -3,6 +3,7 @@
 from array_api_compat import array_namespace
 
 from gpuforest.backends.array.candidates import NO_CODE, bin_codes, find_candidates
+from gpuforest.backends.array.gather import codes_at
 from gpuforest.backends.array.primitives import Segments, scatter, true_places
 from gpuforest.backends.array.scan import MISSING_BIN, best_cuts
 from gpuforest.backends.array.weigh import weigh
@@ -101,7 +102,7 @@ class Grower:
         right_place = positions + nodes.spread(n_left) - n_left_so_far
         scatter(self.bag.entries, xp.where(goes_left, left_place, right_place), entries)
 
-        codes = as_int(self.table.codes[entries & ROW_MASK, nodes.spread(feature)])
+        codes = as_int(codes_at(self.table, entries & ROW_MASK, nodes.spread(feature)))
         is_missing = codes == MISSING
         last_left = nodes.max(xp.where(goes_left, codes, MISSING))
         first_right = nodes.min(xp.where(goes_left | is_missing, NO_CODE, codes))

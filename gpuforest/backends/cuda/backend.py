@@ -12,7 +12,7 @@ from gpuforest.core.codes import EXACT_BINS, MAX_CODES
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Branches, Forest, Leaves, widen
 from gpuforest.core.layout import layout_shape
-from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Target
+from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Target, needs_array_code
 
 
 class CupyArrayBackend(ArrayBackend):
@@ -34,8 +34,8 @@ class CupyArrayBackend(ArrayBackend):
     def scratch(self, leaves_arrays: bool = False) -> AbstractContextManager[None]:
         return self.runtime.job(is_private=not leaves_arrays)
 
-    def trees_per_batch(self, n_rows: int, n_entries: int, rules: Rules) -> int:
-        is_tuned = self._is_tuned(rules)
+    def trees_per_batch(self, n_rows: int, n_entries: int, target: Target, rules: Rules) -> int:
+        is_tuned = self._is_tuned(target, rules)
         tree_bytes = 4 * n_rows + n_entries * (128 if is_tuned else 1024)
         affordable = self.runtime.free_bytes() // 2 // tree_bytes
         n_positions = self.tuning.batch_positions // (1 if is_tuned else 8)
@@ -69,12 +69,12 @@ class CupyArrayBackend(ArrayBackend):
 
         return forest.cached(self.device_name, upload)
 
-    def _is_tuned(self, rules: Rules) -> bool:
+    def _is_tuned(self, target: Target, rules: Rules) -> bool:
         return False
 
 
 class CudaBackend(CupyArrayBackend):
-    """See `backends/protocol.py`. Exact splits are left to the array code."""
+    """See `backends/protocol.py`. Exact splits and rare options are left to the array code."""
 
     def encode(self, X: Array, max_codes: int) -> Table:
         if max_codes > MAX_CODES and X.shape[0] > MAX_CODES:
@@ -88,8 +88,9 @@ class CudaBackend(CupyArrayBackend):
         return sample.list_entries(self.runtime, counts)
 
     def grower(self, table: Table, target: Target, bag: Bag, rules: Rules) -> protocol.Grower:
-        if not self._is_tuned(rules):
+        if not self._is_tuned(target, rules):
             return super().grower(table, target, bag, rules)
+        rules = rules._replace(random_cuts=rules.n_random_cuts == 1)
         return split.Grower(self.runtime, self.tuning, table, target, bag, rules)
 
     def assemble(
@@ -98,6 +99,8 @@ class CudaBackend(CupyArrayBackend):
         return assemble.assemble(self.runtime, table, splits, tree_start)
 
     def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
+        if target.n_targets > 1:
+            return super().summarise_leaves(target, bag, leaf_bounds)
         return leaves.summarise_leaves(self.runtime, self.tuning, target, bag, leaf_bounds)
 
     def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
@@ -117,5 +120,5 @@ class CudaBackend(CupyArrayBackend):
     ) -> None:
         predict.walk(self.runtime, self.tuning, prepared, X, trees, counts, sums)
 
-    def _is_tuned(self, rules: Rules) -> bool:
-        return rules.max_bins != EXACT_BINS
+    def _is_tuned(self, target: Target, rules: Rules) -> bool:
+        return rules.max_bins != EXACT_BINS and not needs_array_code(target, rules)

@@ -8,7 +8,7 @@ from gpuforest.backends.numba import encode, grower, layout, leaves, predict, sa
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest, Leaves
 from gpuforest.core.layout import layout_shape
-from gpuforest.core.records import Bag, Draws, Rules, Table, Target
+from gpuforest.core.records import Bag, Draws, Rules, Table, Target, needs_array_code
 
 
 class NumbaBackend(ArrayBackend):
@@ -32,9 +32,14 @@ class NumbaBackend(ArrayBackend):
         return sample.list_entries(counts)
 
     def grower(self, table: Table, target: Target, bag: Bag, rules: Rules) -> protocol.Grower:
+        if needs_array_code(target, rules):
+            return super().grower(table, target, bag, rules)
+        rules = rules._replace(random_cuts=rules.n_random_cuts == 1)
         return grower.Grower(table, target, bag, rules, self.workers, self.subtree_rows)
 
     def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
+        if target.n_targets > 1:
+            return super().summarise_leaves(target, bag, leaf_bounds)
         return leaves.summarise_leaves(target, bag, leaf_bounds)
 
     def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:

@@ -16,13 +16,17 @@ def trees_between(forest: Forest, start: int, stop: int) -> Forest:
     branches = Branches(*(x[own.start - start : own.stop - stop] for x in host.branches))
     leaves = host.leaves._make(column[own] for column in host.leaves)
     if isinstance(leaves, ClassLeaves):
-        cells = slice(*host.cached("tree cells", lambda: _first_cells(host))[[start, stop]])
+        cells = slice(*first_cells(host)[[start, stop]])
         leaves = leaves._replace(label=host.leaves.label[cells], weight=host.leaves.weight[cells])
     sizes = leaf_start - own.start, host.n_features, host.n_outputs
     return Forest(branches, leaves, *sizes, host.gain_exponent[start:stop])
 
 
-def _first_cells(host: Forest) -> Array:
-    """The first cell of each tree, and the end of the last."""
-    n_cells = np.add.reduceat(host.leaves.n_cells, host.leaf_start[:-1], dtype=np.int64)
-    return np.cumsum([0, *n_cells])
+def first_cells(forest: Forest) -> Array:
+    """The first cell of each tree of a classifier, and the end of the last."""
+
+    def derive() -> Array:
+        n_cells = forest.on_host().leaves.n_cells
+        return np.cumsum([0, *np.add.reduceat(n_cells, forest.leaf_start[:-1], dtype=np.int64)])
+
+    return forest.cached("first cells", derive)

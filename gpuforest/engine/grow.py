@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuforest.backends.array.split import open_nodes
-from gpuforest.backends.protocol import Backend
+from gpuforest.backends.protocol import Backend, Grower
 from gpuforest.backends.workers import runs
 from gpuforest.core import keys
 from gpuforest.core.codes import EXACT_BINS, MAX_CODES, MAX_EXACT_CODES
 from gpuforest.core.criteria import SQUARED_ERROR
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import ClassLeaves, Forest
-from gpuforest.core.records import Bag, Level, Rules, Table, Target
+from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target
+from gpuforest.engine.best_first import BestFirst, some_splits
+from gpuforest.engine.prune import surviving_splits
 from gpuforest.engine.sampling import RowSampler, feature_pools
 from gpuforest.engine.target import unit_weights
 
@@ -30,6 +32,8 @@ class Plan:
     class_weights: Array | None = None  # (n_classes,) in (0, 2); see Target.weight_unit
     balance_each_tree: bool = False  # give the classes of each tree's own rows equal weight
     n_pooled_features: int | None = None  # each tree uses only this many, drawn once
+    max_leaf_nodes: int | None = None  # at least 2; the splits of highest gain are made first
+    ccp_alpha: float = 0.0  # the price of a leaf, in the caller's units of impurity
 
 
 def encode(backend: Backend, X: Array, rules: Rules) -> Table:
@@ -72,17 +76,41 @@ def grow_forest(
 
 def grow_batch(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> Forest:
     bag = _fill_bag(backend, table, plan, tree_keys)
-    grower = backend.grower(table, plan.target, bag, plan.rules)
-
-    level = _roots(backend, bag, plan.rules, tree_keys)
+    grower, level = _start(backend, table, plan, bag, tree_keys)
     while level.n_nodes:
         backend.workers.check()
         level = grower.split_level(level)
 
     splits = grower.splits()
     del grower
+    if plan.ccp_alpha:
+        splits = _pruned(
+            backend, splits, _finish(backend, table, plan, bag, splits), plan.ccp_alpha
+        )
+    return _finish(backend, table, plan, bag, splits)
+
+
+def _start(
+    backend: Backend, table: Table, plan: Plan, bag: Bag, tree_keys: Array
+) -> tuple[Grower, Level]:
+    """The grower of a batch, and the roots where that grower wants them."""
+    rules, roots = plan.rules, _roots(bag, plan.rules, tree_keys)
+    most_rows = int(np.diff(bag.tree_start).max())
+    most_leaves = min(most_rows // rules.min_rows_leaf, 1 << min(rules.max_depth, 31))
+    if plan.max_leaf_nodes is not None and plan.max_leaf_nodes < most_leaves:
+        return BestFirst(backend, table, plan.target, bag, rules, plan.max_leaf_nodes), roots
+    return backend.grower(table, plan.target, bag, rules), Level(*map(backend.to_device, roots))
+
+
+def _pruned(backend: Backend, splits: Splits, unpruned: Forest, alpha: float) -> Splits:
+    host = unpruned.converted(lambda record: record._make(map(backend.to_host, record)))
+    start, left_turns = backend.to_host(splits.start), backend.to_host(splits.left_turns)
+    preorder = np.argsort(start.astype(np.int64) << 32 | left_turns)
+    return some_splits(backend, splits, preorder[surviving_splits(host, alpha)])
+
+
+def _finish(backend: Backend, table: Table, plan: Plan, bag: Bag, splits: Splits) -> Forest:
     branches, leaf_bounds, leaf_start = backend.assemble(table, splits, bag.tree_start)
-    del splits
     leaves = backend.summarise_leaves(plan.target, bag, leaf_bounds)
     leaf_start = backend.to_host(leaf_start).astype(np.int64)
     sizes = leaf_start, table.n_features, plan.target.n_outputs
@@ -96,11 +124,11 @@ def _gain_exponent(plan: Plan) -> int:
     return of_weight + (2 if plan.rules.criterion == SQUARED_ERROR else 1) * of_y
 
 
-def _roots(backend: Backend, bag: Bag, rules: Rules, tree_keys: Array) -> Level:
+def _roots(bag: Bag, rules: Rules, tree_keys: Array) -> Level:
     bounds, zeros = bag.tree_start.astype(np.int32), np.zeros(bag.n_trees, dtype=np.int32)
     trees, root_keys = np.arange(bag.n_trees, dtype=np.int32), keys.derive_for(tree_keys, keys.ROOT)
     roots = Level(bounds[:-1], bounds[1:], trees, depth=zeros, left_turns=zeros, key=root_keys)
-    return Level(*map(backend.to_device, open_nodes(roots, rules)))
+    return open_nodes(roots, rules)
 
 
 def _fill_bag(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> Bag:

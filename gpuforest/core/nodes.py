@@ -1,7 +1,8 @@
 """Trees as scikit-learn shows them: one array per statistic, over all nodes in preorder.
 
 Only leaves keep statistics. Those of a split are merged from its children's, a level at a time,
-by adding terms that are never negative: an offset of 1e9 in y costs an impurity no digits.
+by adding terms that are never negative: an offset of 1e9 in y costs an impurity no digits. Where
+that cannot be done, as for medians, they are read from `Forest.stated`.
 """
 
 from typing import NamedTuple
@@ -32,7 +33,7 @@ class Nodes(NamedTuple):
     children_right: Array  # int64
     feature: Array  # int64; NO_SPLIT at a leaf
     threshold: Array  # float64; NO_SPLIT at a leaf
-    value: Array  # (n_nodes, n_outputs, n_classes or 1) float64; class shares or means
+    value: Array  # (n_nodes, n_targets, most classes or 1) float64; class shares or predictions
     impurity: Array  # float64
     n_node_samples: Array  # int64; distinct training rows
     weighted_n_node_samples: Array  # float64
@@ -46,8 +47,10 @@ def tree_nodes(forest: Forest, tree: int, criterion: int) -> Nodes:
     branches, children, ids = one.branches, child_places(one), node_ids(one)
     levels = split_levels(children, root_places(one))
     n_rows = subtree_sums(children, levels, _at_leaves(one.leaves.n_rows, np.int64))
-    statistics = _of_classes if isinstance(one.leaves, ClassLeaves) else _of_means
-    weight, value, impurity = statistics(one, children, levels, criterion)
+    if isinstance(one.leaves, ClassLeaves):
+        weight, value, impurity = _of_classes(one, children, levels, criterion)
+    else:
+        weight, value, impurity = _of_means(one, children, levels)
 
     def of_splits(column: Array, at_leaves: int, dtype: type) -> Array:
         filled = np.full(len(ids), at_leaves, dtype=dtype)
@@ -121,45 +124,50 @@ def _of_classes(
 ) -> tuple[Array, Array, Array]:
     """The weight, value and impurity at each place of a classifier's tree."""
     leaves, n_splits = one.leaves, len(children)
-    totals = np.zeros((n_splits + one.n_leaves, one.n_outputs))
+    counts = one.class_counts or (one.n_outputs,)
+    # Outputs with fewer classes than others are padded with zeros.
+    output, label = np.nonzero(np.arange(max(counts)) < np.array(counts)[:, None])
+    totals = np.zeros((n_splits + one.n_leaves, len(counts), max(counts)))
     leaf = np.repeat(np.arange(n_splits, len(totals)), leaves.n_cells)
-    totals[leaf, leaves.label] = leaves.weight
-    weight = subtree_sums(children, levels, totals).sum(axis=1)
-    shares = np.divide(totals, weight[:, None], out=totals)
-    return weight, shares[:, None, :], _class_impurity(shares, criterion)
+    totals[leaf, output[leaves.label], label[leaves.label]] = leaves.weight
+    weight = subtree_sums(children, levels, totals).sum(axis=2)
+    shares = np.divide(totals, weight[:, :, None], out=totals)
+    if one.stated is None:
+        return weight[:, 0], shares, _class_impurity(shares, criterion).mean(axis=1)
+    shares[:n_splits, output, label] = one.stated.value
+    return weight[:, 0], shares, np.concatenate([one.stated.impurity, one.stated.leaf_impurity])
 
 
 def _class_impurity(shares: Array, criterion: int) -> Array:
     if criterion == ENTROPY:
-        return 0.0 - np.sum(shares * np.log2(np.where(shares > 0, shares, 1.0)), axis=1)
-    return 2 * np.sum(shares[:, 1:] * np.cumsum(shares[:, :-1], axis=1), axis=1)
+        return 0.0 - np.sum(shares * np.log2(np.where(shares > 0, shares, 1.0)), axis=-1)
+    return 2 * np.sum(shares[..., 1:] * np.cumsum(shares[..., :-1], axis=-1), axis=-1)
 
 
-def _of_means(
-    one: Forest, children: Array, levels: list[Array], criterion: int
-) -> tuple[Array, Array, Array]:
+def _of_means(one: Forest, children: Array, levels: list[Array]) -> tuple[Array, Array, Array]:
     """The weight, value and impurity at each place of a regressor's tree."""
-    leaves, n_splits = one.leaves, len(children)
+    leaves, stated, n_splits = one.leaves, one.stated, len(children)
     weight = subtree_sums(children, levels, _at_leaves(leaves.weight))
+    mean = _at_leaves(leaves.mean.reshape(one.n_leaves, -1))
+    if stated is not None:
+        mean[:n_splits] = stated.value
+        return weight, mean[:, :, None], np.concatenate([stated.impurity, stated.leaf_impurity])
+
     share = weight[children] / weight[:n_splits, None]
-    mean = _merged(children, levels, share, _at_leaves(leaves.mean))
+    for level in reversed(levels):
+        left, right = mean[children[level].T]
+        merged = left * share[level, :1] + right * share[level, 1:]
+        mean[level] = np.clip(merged, np.minimum(left, right), np.maximum(left, right))
 
     with np.errstate(over="ignore", invalid="ignore"):  # a variance may lie beyond float64
         fraction, exponent = np.frexp(weight[:n_splits])
         fall = np.ldexp(one.branches.gain / fraction, one.gain_exponent[0] - exponent)
         # The means give more digits than the float32 gain, unless the leaves were given others.
-        exact = share.prod(axis=1) * np.diff(mean[children], axis=1)[:, 0] ** 2
+        left, right = mean[children.T]
+        exact = share.prod(axis=1) * np.mean((left - right) ** 2, axis=1)
         fall = np.where(np.abs(exact - fall) <= 1e-6 * fall, exact, fall)
-        impurity = np.concatenate([fall, leaves.deviation.astype(np.float64) ** 2])
+        variance = leaves.deviation.astype(np.float64).reshape(one.n_leaves, -1) ** 2
+        impurity = np.concatenate([fall, variance.mean(axis=1)])
         for level in reversed(levels):
             impurity[level] += np.sum(share[level] * impurity[children[level]], axis=1)
-    return weight, mean[:, None, None], impurity
-
-
-def _merged(children: Array, levels: list[Array], share: Array, mean: Array) -> Array:
-    """Fill in each split's mean, which never lies outside its children's."""
-    for level in reversed(levels):
-        (left, right), (of_left, of_right) = mean[children[level].T], share[level].T
-        merged = left * of_left + right * of_right
-        mean[level] = np.clip(merged, np.minimum(left, right), np.maximum(left, right))
-    return mean
+    return weight, mean[:, :, None], impurity

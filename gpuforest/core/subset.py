@@ -1,9 +1,14 @@
 """Some of a forest's trees as a forest of their own."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 
 from gpuforest.core.elementwise import Array
-from gpuforest.core.forest import Branches, ClassLeaves, Forest
+from gpuforest.core.forest import Branches, ClassLeaves, Forest, Stated
+
+_CACHED_LEAVES = 2**16
 
 
 def trees_between(forest: Forest, start: int, stop: int) -> Forest:
@@ -13,13 +18,27 @@ def trees_between(forest: Forest, start: int, stop: int) -> Forest:
         return host
     leaf_start = host.leaf_start[start : stop + 1]
     own = slice(leaf_start[0], leaf_start[-1])
-    branches = Branches(*(x[own.start - start : own.stop - stop] for x in host.branches))
+    splits = slice(own.start - start, own.stop - stop)
     leaves = host.leaves._make(column[own] for column in host.leaves)
     if isinstance(leaves, ClassLeaves):
         cells = slice(*first_cells(host)[[start, stop]])
         leaves = leaves._replace(label=host.leaves.label[cells], weight=host.leaves.weight[cells])
-    sizes = leaf_start - own.start, host.n_features, host.n_outputs
-    return Forest(branches, leaves, *sizes, host.gain_exponent[start:stop])
+    if (stated := host.stated) is not None:
+        stated = Stated(stated.value[splits], stated.impurity[splits], stated.leaf_impurity[own])
+    return host.replaced(
+        branches=Branches(*(column[splits] for column in host.branches)),
+        leaves=leaves,
+        stated=stated,
+        leaf_start=leaf_start - own.start,
+        gain_exponent=host.gain_exponent[start:stop],
+    )
+
+
+def in_groups(forest: Forest) -> Iterator[Forest]:
+    """All trees, a few at a time, so that what is derived from each group stays in the cache."""
+    group = forest.leaf_start[:-1] // _CACHED_LEAVES
+    bounds = [*np.flatnonzero(np.diff(group, prepend=-1)).tolist(), forest.n_trees]
+    return (trees_between(forest, start, stop) for start, stop in pairwise(bounds))
 
 
 def first_cells(forest: Forest) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
+from gpuforest.core.subset import in_groups
 
 
 def child_places(forest: Forest) -> Array:
@@ -47,32 +48,14 @@ def subtree_sums(children: Array, levels: list[Array], own: Array) -> Array:
 
 def leaf_depths(forest: Forest) -> Array:
     """The edges between each leaf and its root, as (n_leaves,) int32."""
-    children = child_places(forest)
-    depths = np.zeros(len(children) + forest.n_leaves, dtype=np.int32)
-    for depth, level in enumerate(split_levels(children, root_places(forest))):
-        depths[children.take(level, axis=0)] = depth + 1
-    return depths[len(children) :]
+    return np.concatenate([_leaf_depths(group) for group in in_groups(forest)])
 
 
 def leaf_node_ids(forest: Forest) -> Array:
-    """Each leaf's node id, as (n_leaves,) int32: the leaves and the splits that come before it.
-
-    A left leaf comes straight after its parent, and a right leaf after the leaf before it.
-    """
-
-    def derive() -> Array:
-        left = forest.on_host().branches.children[:, 0]
-        split_start, n_leaves = forest.split_start, np.diff(forest.leaf_start)
-        parents = np.flatnonzero(left < 0)
-        leaves = np.repeat(forest.leaf_start[:-1], np.diff(np.searchsorted(parents, split_start)))
-        leaves += ~left[parents]
-        steps = np.ones(forest.n_leaves, dtype=np.int32)
-        steps[leaves] = np.diff(parents, prepend=-1) + 1
-        steps[forest.leaf_start[1:-1]] -= (2 * n_leaves[:-1] - 1).astype(np.int32)
-        steps[0] -= 1
-        return np.cumsum(steps, out=steps)
-
-    return forest.cached("leaf node ids", derive)
+    """Each leaf's node id, as (n_leaves,) int32."""
+    return forest.cached(
+        "leaf node ids", lambda: np.concatenate([_leaf_node_ids(x) for x in in_groups(forest)])
+    )
 
 
 def node_ids(forest: Forest) -> Array:
@@ -82,3 +65,25 @@ def node_ids(forest: Forest) -> Array:
     is_split = np.ones(2 * forest.n_leaves - forest.n_trees, dtype=bool)
     is_split[leaves] = False
     return np.concatenate([np.flatnonzero(is_split), leaves])
+
+
+def _leaf_depths(host: Forest) -> Array:
+    children = child_places(host)
+    depths = np.zeros(len(children) + host.n_leaves, dtype=np.int32)
+    for depth, level in enumerate(split_levels(children, root_places(host))):
+        depths[children.take(level, axis=0)] = depth + 1
+    return depths[len(children) :]
+
+
+def _leaf_node_ids(host: Forest) -> Array:
+    """A right leaf comes straight after the leaf before it. Before a left leaf come the splits
+    since the parent of the last left leaf, up to its own."""
+    left = host.branches.children[:, 0]
+    parents = np.flatnonzero(left < 0)
+    leaves = np.repeat(host.leaf_start[:-1], np.diff(np.searchsorted(parents, host.split_start)))
+    leaves += ~left[parents]
+    steps = np.ones(host.n_leaves, dtype=np.int32)
+    steps[leaves] = np.diff(parents, prepend=-1) + 1
+    # Each tree counts from 0 again.
+    steps[host.leaf_start[:-1]] -= np.concatenate([[1], 2 * np.diff(host.leaf_start)[:-1] - 1])
+    return np.cumsum(steps, out=steps)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.array.backend import ArrayBackend
-from gpuforest.backends.array.predict import class_shares
 from gpuforest.backends.array.primitives import Segments
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest, narrow
@@ -25,8 +24,14 @@ def with_leaves(forest: Forest, n_outputs: int, **columns: Any) -> Forest:
 
 def relabelled(forest: Forest, labels: Array, n_classes: int) -> Forest:
     """A classifier of `n_classes`, from one that knows only these rising labels among them."""
-    label = labels.astype(np.int32)[forest.on_host().leaves.label]
-    return with_leaves(forest, n_classes, label=label)
+    host = with_leaves(
+        forest, n_classes, label=labels.astype(np.int32)[forest.on_host().leaves.label]
+    )
+    if host.stated is None:
+        return host
+    value = np.zeros((len(host.stated.value), n_classes))
+    value[:, labels] = host.stated.value
+    return host.replaced(stated=host.stated._replace(value=value))
 
 
 def some_trees(forest: Forest, trees: range) -> Forest:
@@ -39,10 +44,17 @@ def some_trees(forest: Forest, trees: range) -> Forest:
 
 
 def with_hard_votes(forest: Forest) -> Forest:
-    """Each leaf of a classifier gives all its weight to its likeliest class, the first on a tie."""
-    leaves = forest.on_host().leaves
-    cell_start, share = class_shares(leaves)
-    label = leaves.label[Segments(cell_start).first_max(share)]
-    weight = np.add.reduceat(leaves.weight, cell_start[:-1], dtype=np.float64)
-    n_cells = np.ones(forest.n_leaves, dtype=np.int8)
-    return with_leaves(forest, forest.n_outputs, n_cells=n_cells, label=label, weight=weight)
+    """Each leaf of a classifier gives all its weight to its likeliest class, the first on a tie.
+
+    With several outputs it has one vote in each.
+    """
+    leaves, n_targets = forest.on_host().leaves, forest.n_targets
+    output = np.searchsorted(np.cumsum(forest.class_counts), leaves.label, side="right")
+    votes = Segments.of_equal(Segments.of_sizes(leaves.n_cells).owner * n_targets + output)
+    return with_leaves(
+        forest,
+        forest.n_outputs,
+        n_cells=np.full(forest.n_leaves, n_targets, dtype=np.int32),
+        label=leaves.label[votes.first_max(leaves.weight)],
+        weight=np.add.reduceat(leaves.weight, votes.start, dtype=np.float64),
+    )

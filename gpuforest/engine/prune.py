@@ -79,6 +79,8 @@ def _weakest_links(forest: Forest) -> list[tuple[float, float, int]]:
 def _gain_per_alpha(forest: Forest) -> tuple[Array, Array]:
     """Each tree's weight in the units of its gains, as fraction * 2 ** exponent."""
     leaves = forest.on_host().leaves
-    starts = first_cells(forest) if isinstance(leaves, ClassLeaves) else forest.leaf_start
-    fraction, exponent = np.frexp(np.add.reduceat(leaves.weight.astype(np.float64), starts[:-1]))
+    weight, starts = leaves.weight.astype(np.float64), forest.leaf_start
+    if isinstance(leaves, ClassLeaves):
+        weight, starts = weight / forest.n_targets, first_cells(forest)
+    fraction, exponent = np.frexp(np.add.reduceat(weight, starts[:-1]))
     return fraction, exponent - forest.gain_exponent

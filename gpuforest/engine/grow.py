@@ -32,6 +32,7 @@ class Plan:
     class_weights: Array | None = None  # (n_classes,) in (0, 2); see Target.weight_unit
     balance_each_tree: bool = False  # give the classes of each tree's own rows equal weight
     n_pooled_features: int | None = None  # each tree uses only this many, drawn once
+    pools_with_replacement: bool = False
     max_leaf_nodes: int | None = None  # at least 2; the splits of highest gain are made first
     ccp_alpha: float = 0.0  # the price of a leaf, in the caller's units of impurity
 
@@ -150,7 +151,8 @@ def _fill_bag(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> B
         bag = bag._replace(tree_weight=backend.to_device(tree_weight))
 
     if plan.n_pooled_features is not None:
-        pools = feature_pools(tree_keys, table.n_features, plan.n_pooled_features)
+        sizes = table.n_features, plan.n_pooled_features
+        pools = feature_pools(tree_keys, *sizes, plan.pools_with_replacement)
         bag = bag._replace(feature_pool=backend.to_device(pools))
     return bag
 

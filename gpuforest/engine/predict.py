@@ -25,13 +25,13 @@ def mean_prediction(backend: Backend, forest: Forest, X: Array) -> Array:
         sums /= float(forest.n_trees)
         return sums
 
-    return _in_chunks(backend, forest, X, predict, forest.n_outputs, "float64")
+    return in_chunks(backend, forest, X, predict, forest.n_outputs, "float64")
 
 
 def find_leaves(backend: Backend, forest: Forest, X: Array) -> Array:
     """The number, within its tree, of the leaf that each row reaches: (n_rows, n_trees) int32."""
     step = partial(backend.find_leaves, backend.prepare(forest, X, numbers_leaves=True))
-    return _in_chunks(backend, forest, X, step, forest.n_trees, "int32")
+    return in_chunks(backend, forest, X, step, forest.n_trees, "int32")
 
 
 def out_of_bag_prediction(
@@ -68,7 +68,7 @@ def out_of_bag_prediction(
         return backend.to_host(sums) / np.where(divisor, divisor, np.nan)
 
 
-def _in_chunks(
+def in_chunks(
     backend: Backend,
     forest: Forest,
     X: Array,

@@ -1,13 +1,15 @@
 """Which rows and features each tree sees, and what its rows weigh."""
 
+import math
 from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
+from array_api_compat import array_namespace
 
 from gpuforest.backends.protocol import Backend
 from gpuforest.core import keys
-from gpuforest.core.elementwise import Array
+from gpuforest.core.elementwise import Array, as_int
 from gpuforest.core.records import Draws
 from gpuforest.engine.target import unit_weights
 
@@ -22,16 +24,19 @@ class RowSampler(Protocol):
 
 
 class Bootstrap:
-    """Rows drawn with replacement, evenly or in proportion to positive host weights."""
+    """Rows drawn with replacement, evenly or in proportion to positive weights."""
 
     def __init__(self, n_rows: int, n_draws: int, weights: Array | None = None) -> None:
         self.n_entries = int(np.ceil(n_rows * -np.expm1(-n_draws / n_rows)))
         self.draws = Draws(n_rows, n_draws)
-        if weights is not None and weights.min() < weights.max():
+        if weights is None:
+            return
+        xp = array_namespace(weights)
+        if float(xp.min(weights)) < (heaviest := float(xp.max(weights))):
             # The total stays below 2^53, so a float64 can name each of its units.
-            relative = weights / weights.max()
-            units = np.ceil(relative * (2.0**52 / np.ceil(relative.sum())))
-            cumulative = np.cumsum(np.maximum(units, 1).astype(np.int64))
+            relative = weights / heaviest
+            units = xp.ceil(relative * (2.0**52 / math.ceil(float(xp.sum(relative)))))
+            cumulative = xp.cumulative_sum(as_int(xp.maximum(units, 1.0)))
             self.draws = Draws(n_rows, n_draws, cumulative, int(cumulative[-1]))
 
     def counts(self, backend: Backend, tree_keys: Array) -> Array:
@@ -43,6 +48,34 @@ class Bootstrap:
 
     def entries(self, backend: Backend, tree_keys: Array) -> tuple[Array, Array]:
         return backend.list_entries(self.counts(backend, tree_keys))
+
+
+class Subsample:
+    """Distinct rows, drawn evenly: those whose own keys are the smallest."""
+
+    def __init__(self, n_rows: int, n_draws: int) -> None:
+        self.n_entries, self._n_rows = n_draws, n_rows
+
+    def counts(self, backend: Backend, tree_keys: Array) -> Array:
+        """1 for the rows that each tree draws, as (n_trees, n_rows) int32."""
+        xp, draw_keys = backend.xp, backend.to_device(keys.derive_for(tree_keys, keys.ROW_DRAWS))
+        # `derive` is one-to-one, so no rows tie.
+        ranks = keys.derive(draw_keys[:, None], xp.arange(self._n_rows, dtype=xp.int64)[None, :])
+        last = xp.sort(ranks, axis=1, stable=False)[:, self.n_entries - 1 : self.n_entries]
+        return backend.to_device(xp.astype(ranks <= last, xp.int32))
+
+    def entries(self, backend: Backend, tree_keys: Array) -> tuple[Array, Array]:
+        return backend.list_entries(self.counts(backend, tree_keys))
+
+
+class CountedRows:
+    """The rows of a single tree, from (1, n_rows) int32 counts that are on the device already."""
+
+    def __init__(self, counts: Array, n_entries: int) -> None:
+        self.n_entries, self._counts = n_entries, counts
+
+    def entries(self, backend: Backend, tree_keys: Array) -> tuple[Array, Array]:
+        return backend.list_entries(self._counts)
 
 
 class AllRows:
@@ -72,10 +105,16 @@ class ChosenRows:
         return backend.to_device(np.concatenate(entries)), tree_start
 
 
-def feature_pools(tree_keys: Array, n_features: int, n_pooled: int) -> Array:
-    """The features that each tree may use, as (n_trees, n_pooled) int32 on the host."""
-    pools = keys.shuffles(keys.derive_for(tree_keys, keys.FEATURE_POOL), n_features)
-    return np.sort(pools[:, :n_pooled], axis=1)
+def feature_pools(
+    tree_keys: Array, n_features: int, n_pooled: int, with_replacement: bool = False
+) -> Array:
+    """The features that each tree may use, rising, as (n_trees, n_pooled) int32 on the host."""
+    pool_keys = keys.derive_for(tree_keys, keys.FEATURE_POOL)
+    if with_replacement:
+        pools = keys.below(keys.derive(pool_keys[:, None], np.arange(n_pooled)), n_features)
+    else:
+        pools = keys.shuffles(pool_keys, n_features)[:, :n_pooled]
+    return np.sort(pools.astype(np.int32), axis=1)
 
 
 def draw_rows(

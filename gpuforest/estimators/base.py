@@ -87,7 +87,7 @@ class TreeModel(_FittedAttributes, BaseEstimator):
     def _grow(self, backend: Backend, X: Array, plan: grow.Plan, trees: range) -> Forest:
         X = devices.readable_by(backend, X)
         with (
-            _progress_bar(len(trees), self.verbose) as on_progress,
+            progress_bar(len(trees), self.verbose) as on_progress,
             explaining_memory(backend, X, "fitting"),
             backend.scratch(),
         ):
@@ -124,12 +124,17 @@ class TreeEnsemble(TreeModel):
     n_estimators: int = 100
     warm_start: bool = field(default=False, kw_only=True)
 
+    @property
+    def _n_members(self) -> int:
+        """How many of `n_estimators` are fitted."""
+        return self._forest.n_trees
+
     def _start(self, X: Any, matrix: Array, **vectors: Array | None) -> "Start":
         """Where this fit starts: from nothing, or from the trees that the same data gave."""
         fingerprint = Fingerprint.of(self.warm_start, X=matrix, **vectors)
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             return Start(None, seed_of(self.random_state), range(self.n_estimators), fingerprint)
-        earlier, n_trees = self._fitted, self._forest.n_trees
+        earlier, n_trees = self._fitted, self._n_members
         check_column_names(self, X)
         check_column_count(self, matrix)
         assert earlier.fingerprint is not None
@@ -190,7 +195,7 @@ def _out_of_memory(backend: Backend, X: Array, job: str, advice: str) -> MemoryE
 
 
 @contextmanager
-def _progress_bar(n_trees: int, verbose: int) -> Iterator[Callable[[int], object]]:
+def progress_bar(n_trees: int, verbose: int) -> Iterator[Callable[[int], object]]:
     if not verbose:
         yield lambda n_trees: None
         return

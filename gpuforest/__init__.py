@@ -1,5 +1,6 @@
 """Random forests for large tables, on CUDA and on the CPU."""
 
+from gpuforest.estimators.embedding import RandomTreesEmbedding
 from gpuforest.estimators.isolation_forest import IsolationForest
 from gpuforest.estimators.random_forest import (
     ExtraTreesClassifier,
@@ -24,4 +25,5 @@ __all__ = [
     "IsolationForest",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomTreesEmbedding",
 ]

@@ -52,11 +52,16 @@ def plan_isolation(subsampling: Subsampling, seed: int, trees: range) -> tuple[A
         # Values never share a code, or a tree would depend on the rows that other trees drew.
         max_bins=EXACT_BINS if len(rows) > MAX_CODES else SMALL_NODE_BINS,
         random_cuts=True,
-        max_depth=max(1, (n_draws - 1).bit_length()),
+        max_depth=depth_limit(n_draws),
     )
     sampler = ChosenRows(min(n_draws, n_rows), choose)
     plan = Plan(Target(values=noise), rules, sampler, seed, n_pooled_features=n_pooled_features)
     return rows, plan
+
+
+def depth_limit(n_draws: int) -> int:
+    """The paper's ceil(log2(n)): anomalies are isolated before the depth of a balanced tree."""
+    return max(1, (n_draws - 1).bit_length())
 
 
 def with_score_exponents(forest: Forest, n_draws: int) -> Forest:

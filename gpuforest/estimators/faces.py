@@ -14,22 +14,28 @@ from gpuforest.tables.labels import classes_of, likeliest_labels
 class Classifier(ClassifierMixin):
     """Needs `predict_proba`."""
 
-    classes_: Array
-    n_classes_: int
+    classes_: Any  # with several outputs, a list of the classes of each
+    n_classes_: Any
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row; on a tie, the first in `classes_`."""
-        return classes_of(likeliest_labels(self.predict_proba(X)), self.classes_)
+        return self._likeliest(self.predict_proba(X))
 
     def predict_log_proba(self, X: Any) -> Array:
         """The natural logarithm of `predict_proba`; -inf where that is 0."""
         shares = self.predict_proba(X)
-        with device_of(shares), np.errstate(divide="ignore"):
-            return namespace_of(shares).log(shares, out=shares)
+        return list(map(_log, shares)) if isinstance(shares, list) else _log(shares)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`."""
         return _score(accuracy_score, y, self.predict(X), sample_weight)
+
+    def _likeliest(self, shares: Array | list[Array]) -> Array:
+        if not isinstance(shares, list):
+            return classes_of(likeliest_labels(shares), self.classes_)
+        columns = list(map(classes_of, map(likeliest_labels, shares), self.classes_))
+        with device_of(columns[0]):
+            return namespace_of(columns[0]).stack(columns, axis=1)
 
 
 class Regressor(RegressorMixin):
@@ -38,6 +44,11 @@ class Regressor(RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R^2 of `predict`."""
         return _score(r2_score, y, self.predict(X), sample_weight)
+
+
+def _log(shares: Array) -> Array:
+    with device_of(shares), np.errstate(divide="ignore"):
+        return namespace_of(shares).log(shares, out=shares)
 
 
 def _score(metric: Any, y: Any, predicted: Array, sample_weight: Any) -> float:

@@ -1,41 +1,38 @@
-"""Forests that average independent trees: bootstraps, warm starts and out-of-bag scores."""
+"""Forests of independent trees: bootstraps, warm starts, votes and out-of-bag scores."""
 
+import sys
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
 
 from gpuforest.backends.protocol import Backend
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
+from gpuforest.core.layout import node_start
+from gpuforest.core.records import states_nodes
+from gpuforest.engine.edit import with_hard_votes
 from gpuforest.engine.grow import Plan
 from gpuforest.engine.predict import mean_prediction
-from gpuforest.estimators.base import Start, TreeEnsemble, explaining_memory, other_data_error
+from gpuforest.estimators.base import Start, explaining_memory, other_data_error
+from gpuforest.estimators.members import EnsembleOfMembers, RowDraws, Stage
 from gpuforest.estimators.out_of_bag import predict_out_of_bag, score_out_of_bag
+from gpuforest.estimators.parameters import PARAMETERS, check_parameter
 from gpuforest.estimators.rules import count_of
-from gpuforest.estimators.supervised import ClassifyingTrees, RegressingTrees, SupervisedTrees
+from gpuforest.estimators.supervised import ClassifyingTrees, Job, RegressingTrees, SupervisedTrees
 from gpuforest.estimators.training import Training, n_bootstrap_draws
+from gpuforest.estimators.tree import SingleTree
 from gpuforest.tables.labels import likeliest_labels
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class AveragingForest(SupervisedTrees, TreeEnsemble):
-    """Independent trees, each on a bootstrap or on all rows, whose predictions are averaged."""
+class IndependentForest(SupervisedTrees, EnsembleOfMembers):
+    """Many trees of one `_tree_class`, grown together."""
 
-    bootstrap: bool = True
-    max_samples: float | None = None
-    oob_score: Any = False
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. If this fails or is interrupted, the estimator stays as it was.
-
-        X is a table of numbers, on the host or a GPU, with NaN for a missing value. A row whose
-        `sample_weight` is zero is as good as absent.
-        """
-        self._fit(X, y, sample_weight)
-        return self
+    _tree_class: ClassVar[type[SingleTree]]
 
     def apply(self, X: Any) -> Array:
         """The leaf that each row reaches in each tree, as (n_rows, n_trees) int64.
@@ -44,21 +41,69 @@ class AveragingForest(SupervisedTrees, TreeEnsemble):
         """
         return self._leaf_ids(X)
 
-    @abstractmethod
-    def _out_of_bag_attributes(self, predicted: Array, training: Training) -> dict[str, Any]: ...
+    def decision_path(self, X: Any) -> tuple[Any, Array]:
+        """The nodes that each row passes, as a CSR matrix on the host, and each tree's columns.
+
+        Tree t has the columns from `bounds[t]` up to `bounds[t + 1]`.
+        """
+        return self._paths(X), node_start(self._forest)
 
     @property
     def _random_cuts(self) -> bool:
-        return False
+        return self._tree_class.splitter == "random"
 
-    def _own_attributes(
-        self, backend: Backend, forest: Forest, X: Array, training: Training, plan: Plan
-    ) -> dict[str, Any]:
+    def _own_attributes(self, job: Job) -> dict[str, Any]:
+        training, has_chances = job.training, job.n_draws and job.training.weights is not None
+        chances = np.array(training.weights) if has_chances else None  # may be the caller's array
+        draws = RowDraws(training.rows, training.n_rows, job.n_draws, chances)
+        # A tree's classes are labels, and their weights are in its leaves already.
+        fixed = {"class_weight": None} if is_classifier(self) else {}
+        template = self._template(self._tree_class, **fixed)
+        return self._stage_attributes(job.start, Stage(job.start.trees, template, draws))
+
+    def _wrapped(self, member: SingleTree, tree: Forest, stage: Stage, key: Array) -> SingleTree:
+        return member._wrap(tree, self._member_classes(), self.device_)
+
+    def _member_classes(self) -> Any:
+        return None
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class AveragingForest(IndependentForest):
+    """Independent trees, each on a bootstrap or on all rows, whose predictions are averaged."""
+
+    bootstrap: bool = True
+    max_samples: float | None = None
+    oob_score: Any = False
+    n_split_candidates: int | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees. If this fails or is interrupted, the estimator stays as it was.
+
+        X is a table of numbers, sparse or dense, on the host or a GPU, with NaN for a missing
+        value. y may have several columns. A row whose `sample_weight` is zero is as good as absent.
+        """
+        self._fit(X, y, sample_weight)
+        return self
+
+    @abstractmethod
+    def _out_of_bag_attributes(self, predicted: Array, training: Training) -> dict[str, Any]: ...
+
+    def _voters(self, forest: Forest) -> Forest:
+        """The trees as they count in a prediction."""
+        return forest
+
+    def _mean_vote(self, backend: Backend, forest: Forest, X: Array) -> Array:
+        return mean_prediction(backend, self._voters(forest), X)
+
+    def _own_attributes(self, job: Job) -> dict[str, Any]:
+        attributes = super()._own_attributes(job)
         if not self.oob_score:
-            return {}
-        with explaining_memory(backend, X, "scoring out of bag"):
-            predicted = predict_out_of_bag(backend, forest, X, training, plan)
-        return self._out_of_bag_attributes(predicted, training)
+            return attributes
+        with explaining_memory(job.backend, job.X, "scoring out of bag"):
+            voters = self._voters(job.forest)
+            predicted = predict_out_of_bag(job.backend, voters, job.X, job.training, job.plan)
+        return attributes | self._out_of_bag_attributes(predicted, job.training)
 
     def _most_draws(self, n_rows: int) -> int:
         return count_of(self.max_samples or n_rows, n_rows)
@@ -76,51 +121,115 @@ class AveragingForest(SupervisedTrees, TreeEnsemble):
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True.")
 
-    def _check_warm_start(self, start: Start, training: Training, sampling: object) -> None:
+    def _check_plan(self, start: Start, training: Training, plan: Plan, sampling: object) -> None:
         if start.earlier is None:
             return
-        if training.classes is not None and not np.array_equal(training.classes, self.classes_):
-            raise other_data_error(f"the classes were {self.classes_} and are {training.classes}")
         if self.oob_score and sampling != start.earlier.sampling:
             raise ValueError(
                 "oob_score needs all trees to draw their rows alike, but bootstrap, max_samples or "
                 "the classes of zero weight changed between the fits of this warm start."
             )
+        if states_nodes(plan.target, plan.rules) != (start.earlier.forest.stated is not None):
+            raise ValueError(
+                "A warm start cannot mix plain trees with trees that have monotonic_cst or the "
+                "criterion 'poisson' or 'absolute_error'. Pass warm_start=False to fit afresh."
+            )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ForestClassifier(ClassifyingTrees, AveragingForest):
-    """A forest that averages the class shares of its leaves."""
+    """A forest that averages the class shares of its leaves, or counts its trees' votes."""
+
+    voting: str = "soft"
 
     def predict_proba(self, X: Any) -> Array:
-        """The trees' mean share of each of `classes_`, as (n_rows, n_classes) float64."""
-        return self._walk(mean_prediction, X)
+        """The trees' mean share of each of `classes_`, as (n_rows, n_classes) float64.
+
+        With several outputs, this is a list of one such array for each.
+        """
+        return self._per_output(self._walk(self._mean_vote, X))
 
     @property
     def _balances_each_tree(self) -> bool:
         return bool(self.bootstrap) and self.class_weight == "balanced_subsample"
 
+    def _voters(self, forest: Forest) -> Forest:
+        if self.voting == "soft":
+            return forest
+        check_parameter(self, "voting", PARAMETERS["voting"])  # it may be set after the fit
+        return forest.cached("hard votes", lambda: with_hard_votes(forest))
+
+    def _member_classes(self) -> Any:
+        labels = [np.arange(n, dtype=np.float64) for n in np.atleast_1d(self.n_classes_)]
+        return labels if len(labels) > 1 else labels[0]
+
+    def _own_attributes(self, job: Job) -> dict[str, Any]:
+        counts = job.forest.class_counts
+        return super()._own_attributes(job) | ({"n_classes_": list(counts)} if counts else {})
+
+    def _check_plan(self, start: Start, training: Training, plan: Plan, sampling: object) -> None:
+        counts = [len(classes) for classes in training.outputs]
+        if self.oob_score and len(counts) > 1 and max(counts) > 2:
+            raise ValueError(
+                "The type of target cannot be used to compute OOB estimates: with several "
+                f"outputs each may have two classes, but they have {counts}."
+            )
+        if start.earlier is not None:
+            known = self.classes_ if isinstance(self.classes_, list) else [self.classes_]
+            if not all(map(np.array_equal, training.outputs, known)):
+                difference = f"the classes were {self.classes_} and are {training.classes}"
+                raise other_data_error(difference)
+        super()._check_plan(start, training, plan, sampling)
+
     def _out_of_bag_attributes(self, predicted: Array, training: Training) -> dict[str, Any]:
         metric = self.oob_score if callable(self.oob_score) else _accuracy
-        score = score_out_of_bag(
-            predicted, training, lambda y, shares: metric(y, likeliest_labels(shares))
-        )
-        return {"oob_decision_function_": predicted, "oob_score_": score}
+        counts = [len(classes) for classes in training.outputs]
+
+        def score(y: Array, shares: Array) -> float:
+            if len(counts) == 1:
+                return metric(y, likeliest_labels(shares))
+            return metric(y, _by_class_and_output(shares, counts).argmax(axis=1))
+
+        shares = predicted if len(counts) == 1 else _by_class_and_output(predicted, counts)
+        oob_score = score_out_of_bag(predicted, training, score)
+        return {"oob_decision_function_": shares, "oob_score_": oob_score}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ForestRegressor(RegressingTrees, AveragingForest):
-    """A forest that averages the means of its leaves."""
+    """A forest that averages the values of its leaves."""
 
     def predict(self, X: Any) -> Array:
-        """The trees' mean prediction, as (n_rows,) float64."""
-        return self._walk(mean_prediction, X).reshape(-1)
+        """The trees' mean prediction, as (n_rows,) or (n_rows, n_outputs) float64."""
+        return self._per_output(self._walk(mean_prediction, X))
+
+    def _check_plan(self, start: Start, training: Training, plan: Plan, sampling: object) -> None:
+        n_trees, target = int(self.n_estimators), training.target
+        limit = sys.float_info.max / n_trees * (1 - (n_trees - 1) * sys.float_info.epsilon)
+        may_exceed = 2 * target.unit > limit
+        if may_exceed and (largest := np.abs(target.y).max() * target.unit) > limit:
+            raise ValueError(
+                f"y is as large as {largest:.4g}, but float64 can add up {n_trees} trees only if "
+                f"it stays within {limit:.4g}. Scale y down."
+            )
+        super()._check_plan(start, training, plan, sampling)
 
     def _out_of_bag_attributes(self, predicted: Array, training: Training) -> dict[str, Any]:
         metric = self.oob_score if callable(self.oob_score) else r2_score
-        score = score_out_of_bag(predicted, training, lambda y, means: metric(y, means[:, 0]))
-        return {"oob_prediction_": predicted[:, 0], "oob_score_": score}
+        score = score_out_of_bag(
+            predicted, training, lambda y, means: metric(y, self._per_output(means))
+        )
+        return {"oob_prediction_": self._per_output(predicted), "oob_score_": score}
+
+
+def _by_class_and_output(shares: Array, counts: list[int]) -> Array:
+    """(n_rows, most classes, n_outputs), with 0 for a class that an output lacks."""
+    spread = np.zeros((len(shares), len(counts), max(counts)))
+    spread[:, np.arange(max(counts)) < np.array(counts)[:, None]] = shares
+    return spread.transpose(0, 2, 1)
 
 
 def _accuracy(labels: Array, predicted: Array) -> float:
-    return float(np.mean(labels == predicted))  # scikit-learn's would first sort both
+    """The share of rows with every output right. scikit-learn's would first sort both."""
+    is_right = labels == predicted
+    return float(np.mean(is_right if is_right.ndim == 1 else is_right.all(axis=1)))

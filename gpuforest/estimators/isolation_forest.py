@@ -9,9 +9,15 @@ from sklearn.base import OutlierMixin
 
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
-from gpuforest.engine.isolation import Subsampling, plan_isolation, with_score_exponents
+from gpuforest.engine.isolation import (
+    Subsampling,
+    depth_limit,
+    plan_isolation,
+    with_score_exponents,
+)
 from gpuforest.engine.predict import mean_prediction
-from gpuforest.estimators.base import TreeEnsemble
+from gpuforest.engine.sampling import feature_pools
+from gpuforest.estimators.members import EnsembleOfMembers, RowDraws, Stage
 from gpuforest.estimators.parameters import (
     BOOLEANS,
     Parameter,
@@ -23,6 +29,7 @@ from gpuforest.estimators.parameters import (
 )
 from gpuforest.estimators.rules import count_of
 from gpuforest.estimators.training import check_tree_size, kept, rows_with_weight
+from gpuforest.estimators.tree import ExtraTreeRegressor, SingleTree
 from gpuforest.tables.arrays import device_of, namespace_of, on_host, take_rows
 from gpuforest.tables.columns import describe_columns
 from gpuforest.tables.matrix import as_floats, as_numbers
@@ -34,12 +41,13 @@ _AUTO_OFFSET = -0.5
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class IsolationForest(OutlierMixin, TreeEnsemble):
+class IsolationForest(OutlierMixin, EnsembleOfMembers):
     """Finds anomalies as the rows that a few random cuts set apart from the rest.
 
     A fit reads only the rows that its trees draw, unless `contamination` is a number. It sets
-    `max_samples_`, `offset_`, `n_features_in_` and `device_`, and `feature_names_in_` if X names
-    its columns.
+    `max_samples_`, `offset_`, `estimator_`, `estimators_`, `estimators_samples_`,
+    `estimators_features_`, `n_features_in_` and `device_`, and `feature_names_in_` if X names its
+    columns.
     """
 
     max_samples: float | str = "auto"
@@ -72,7 +80,7 @@ class IsolationForest(OutlierMixin, TreeEnsemble):
         check_parameters(self)
         table = as_numbers(X)
         attributes = describe_columns(X, table)
-        weights = read_weights(sample_weight, len(table))
+        weights = read_weights(sample_weight, table.shape[0])
         start = self._start(X, table, sample_weight=weights)
         rows = rows_with_weight(weights)
         subsampling = self._subsampling(table.shape, kept(weights, rows))
@@ -83,12 +91,13 @@ class IsolationForest(OutlierMixin, TreeEnsemble):
                 f"{n_draws}: path lengths in trees of different sizes do not compare."
             )
         attributes |= {"max_samples_": n_draws, "device_": getattr(self, "device_", None)}
+        attributes |= self._stage_attributes(start, self._stage(start.trees, subsampling, rows))
 
         def grow_trees() -> Forest:
             drawn, plan = plan_isolation(subsampling, start.seed, start.trees)
             sample = as_floats(take_rows(table, drawn if rows is None else rows[drawn]))
             # The job's size is that of this many trees on the whole sample.
-            backend = self._fit_backend(sample, -(-len(start.trees) * n_draws // len(sample)))
+            backend = self._fit_backend(sample, -(-len(start.trees) * n_draws // len(drawn)))
             attributes["device_"] = backend.device_name
             return with_score_exponents(self._grow(backend, sample, plan, start.trees), n_draws)
 
@@ -109,6 +118,34 @@ class IsolationForest(OutlierMixin, TreeEnsemble):
         decision = self.decision_function(X)
         with device_of(decision):
             return namespace_of(decision).where(decision < 0, -1, 1)
+
+    @property
+    def estimators_features_(self) -> list[Array]:
+        """The columns of X that each of `estimators_` takes, in rising order."""
+        return [self._features(stage, key) for _, stage, key in self._trees()]
+
+    def _features(self, stage: Stage, key: Array) -> Array:
+        if stage.n_pooled_features is None:
+            return np.arange(self.n_features_in_)
+        pools = feature_pools(key[None], self.n_features_in_, stage.n_pooled_features)
+        return pools[0].astype(np.intp)
+
+    def _wrapped(self, member: SingleTree, tree: Forest, stage: Stage, key: Array) -> SingleTree:
+        if stage.n_pooled_features is not None:
+            pool = self._features(stage, key)
+            feature = np.searchsorted(pool, tree.branches.feature).astype(np.int32)
+            branches = tree.branches._replace(feature=feature)
+            tree = tree.replaced(branches=branches, n_features=len(pool))
+        return member._wrap(tree, device=self.device_)
+
+    def _stage(self, trees: range, subsampling: Subsampling, rows: Array | None) -> Stage:
+        n_rows, n_draws, weights, with_replacement, n_pooled_features = subsampling
+        chances = None if weights is None else weights.copy()  # may be the caller's array
+        draws = RowDraws(rows, n_rows, n_draws, chances, with_replacement)
+        template = self._template(
+            ExtraTreeRegressor, max_features=1, max_depth=depth_limit(n_draws)
+        )
+        return Stage(trees, template, draws, n_pooled_features)
 
     def _subsampling(self, shape: tuple[int, int], weights: Array | None) -> Subsampling:
         n_rows, n_features = shape[0] if weights is None else len(weights), shape[1]

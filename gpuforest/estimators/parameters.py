@@ -75,6 +75,14 @@ def _is_fraction(x: Any) -> bool:
     return isinstance(x, Real) and not isinstance(x, Integral) and 0 < float(x) <= 1
 
 
+def _is_list_of_dicts(x: object) -> bool:
+    return isinstance(x, list | tuple) and all(isinstance(item, Mapping) for item in x)
+
+
+def _is_array_like(x: object) -> bool:
+    return hasattr(x, "__len__") and not isinstance(x, str | Mapping)
+
+
 def _is_device(x: object) -> bool:
     try:
         parse_device(x)
@@ -85,7 +93,7 @@ def _is_device(x: object) -> bool:
 
 NONE = one_of(None)
 BOOLEANS = instances("a bool", bool, np.bool_)
-CLASS_WEIGHTS = instances("a dict", Mapping)
+CLASS_WEIGHTS = instances("a dict", Mapping) | Values(("a list of dicts",), _is_list_of_dicts)
 
 PARAMETERS = {
     "n_estimators": Parameter(integers(1), "The number of trees."),
@@ -114,6 +122,29 @@ PARAMETERS = {
         numbers("[0, inf)"),
         "The least fall in impurity, times the node's share of its tree's weight, worth a split.",
     ),
+    "max_leaf_nodes": Parameter(
+        integers(2) | NONE, "The most leaves in a tree. The splits that gain most are made first."
+    ),
+    "ccp_alpha": Parameter(
+        numbers("[0, inf)"),
+        "The price of a leaf in cost-complexity pruning. A subtree that lowers the tree's impurity "
+        "by no more than this per extra leaf is cut off; 0 prunes nothing.",
+    ),
+    "monotonic_cst": Parameter(
+        Values(("an array of -1, 0 and 1",), _is_array_like) | NONE,
+        "For each feature, 1 if raising it may never lower the prediction, -1 if it may never "
+        "raise it, and 0 otherwise. For one output: a quantity, or the second of two classes.",
+    ),
+    "n_split_candidates": Parameter(
+        integers(1, 4096) | NONE,
+        "How many thresholds a node draws for each candidate feature, evenly over its own range, "
+        "to take the best. None tries all cuts, or one random cut in extra trees.",
+    ),
+    "voting": Parameter(
+        one_of("soft", "hard"),
+        "Whether predictions average the class shares of the leaves, or give each tree one vote.",
+    ),
+    "sparse_output": Parameter(BOOLEANS, "Whether `transform` returns a CSR matrix."),
     "max_bins": Parameter(
         integers(2, 4096) | NONE,
         "Into how many bins a node divides its own range of a feature. None tries every cut.",
@@ -137,7 +168,8 @@ PARAMETERS = {
     "class_weight": Parameter(
         CLASS_WEIGHTS | one_of("balanced", "balanced_subsample", None),
         "The weight of each class in the criterion and the leaves. 'balanced' gives the classes "
-        "equal totals, and 'balanced_subsample' does so within each tree's own rows.",
+        "equal totals, and 'balanced_subsample' does so within each tree's own rows. With "
+        "several outputs, list a dict for each; a row weighs the product.",
     ),
     "warm_start": Parameter(
         BOOLEANS,
@@ -166,12 +198,16 @@ PARAMETERS = {
 
 def check_parameters(model: Any) -> None:
     for name, parameter in parameters_of(type(model)).items():
-        value = getattr(model, name)
-        if not parameter.values.accepts(value):
-            raise ParameterError(
-                f"The {name!r} parameter of {type(model).__name__} must be {parameter.values}. "
-                f"Got {value!r} instead."
-            )
+        check_parameter(model, name, parameter)
+
+
+def check_parameter(model: Any, name: str, parameter: Parameter) -> None:
+    value = getattr(model, name)
+    if not parameter.values.accepts(value):
+        raise ParameterError(
+            f"The {name!r} parameter of {type(model).__name__} must be {parameter.values}. "
+            f"Got {value!r} instead."
+        )
 
 
 def parameters_of(cls: Any) -> dict[str, Parameter]:

@@ -9,22 +9,41 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuforest.core.codes import EXACT_BINS, SMALL_NODE_BINS
-from gpuforest.core.criteria import BINARY_GINI, ENTROPY, GINI, SQUARED_ERROR
+from gpuforest.core.criteria import (
+    ABSOLUTE_ERROR,
+    BINARY_GINI,
+    ENTROPY,
+    GINI,
+    POISSON,
+    SQUARED_ERROR,
+    in_fit_units,
+)
+from gpuforest.core.elementwise import Array
 from gpuforest.core.fixed_point import MAX_TREE_ROWS
 from gpuforest.core.records import Rules, Target
+from gpuforest.tables.arrays import as_host_array
 
-_CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY, "squared_error": SQUARED_ERROR}
+CRITERIA = {
+    "gini": GINI,
+    "entropy": ENTROPY,
+    "log_loss": ENTROPY,
+    "squared_error": SQUARED_ERROR,
+    "friedman_mse": SQUARED_ERROR,
+    "absolute_error": ABSOLUTE_ERROR,
+    "poisson": POISSON,
+}
 _MORE_THAN_ANY_TREE = MAX_TREE_ROWS + 1  # limits beyond this act alike, and this one fits int32
 
 
 def rules_of(model: Any, target: Target, n_rows: int, n_features: int, random_cuts: bool) -> Rules:
     """The rules that the tree parameters of `model` set."""
-    criterion = _CRITERIA[model.criterion]
+    criterion = CRITERIA[model.criterion]
     min_rows_leaf = _at_least(model.min_samples_leaf, n_rows)
     max_bins = EXACT_BINS if model.max_bins is None else int(model.max_bins)
-    min_gain = float(model.min_impurity_decrease) / target.unit / target.unit
+    min_gain = in_fit_units(float(model.min_impurity_decrease), criterion, target.unit)
+    is_binary = max(target.class_counts, default=target.n_classes) <= 2
     return Rules(
-        criterion=BINARY_GINI if criterion == GINI and target.n_classes <= 2 else criterion,
+        criterion=BINARY_GINI if criterion == GINI and is_binary else criterion,
         max_features=n_candidates(model.max_features, n_features),
         max_bins=max_bins,
         random_cuts=random_cuts,
@@ -34,7 +53,34 @@ def rules_of(model: Any, target: Target, n_rows: int, n_features: int, random_cu
         min_weight_fraction=float(model.min_weight_fraction_leaf),
         min_gain_fraction=min_gain,
         small_node_bins=EXACT_BINS if max_bins == EXACT_BINS else min(SMALL_NODE_BINS, max_bins),
+        n_split_candidates=int(getattr(model, "n_split_candidates", None) or 0),
     )
+
+
+def monotonic_of(monotonic_cst: Any, n_features: int, outputs: list[int]) -> Array | None:
+    """`Target.monotonic`. `outputs` has the number of classes of each, or 0 for a quantity."""
+    if monotonic_cst is None:
+        return None
+    if len(outputs) > 1:
+        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
+    if outputs[0] > 2:
+        raise ValueError(
+            "Monotonicity constraints are not supported with multiclass classification: y has "
+            f"{outputs[0]} classes, and monotonic_cst is for the second of two."
+        )
+    signs = as_host_array(monotonic_cst, "monotonic_cst")
+    if signs.shape != (n_features,):
+        shape = len(signs) if signs.ndim == 1 else signs.shape
+        raise ValueError(
+            f"monotonic_cst has shape {shape} but the input data X has {n_features} features."
+        )
+    if not (is_sign := np.isin(signs, (-1, 0, 1))).all():
+        feature = int(np.argmin(is_sign))
+        raise ValueError(
+            "monotonic_cst must be None or an array-like of -1, 0 or 1, but feature "
+            f"{feature} has {signs.tolist()[feature]!r}."
+        )
+    return signs.astype(np.int8) if signs.any() else None
 
 
 def count_of(amount: float, total: int) -> int:

@@ -2,28 +2,42 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from gpuforest.backends.protocol import Backend
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.importances import impurity_importances
-from gpuforest.core.topology import leaf_node_ids
-from gpuforest.engine.edit import relabelled
 from gpuforest.engine.grow import Plan
 from gpuforest.engine.predict import find_leaves
 from gpuforest.estimators import training as trainings
 from gpuforest.estimators.base import Start, TreeModel
 from gpuforest.estimators.faces import Classifier, Regressor
 from gpuforest.estimators.parameters import Parameter, check_parameters, one_of
-from gpuforest.estimators.rules import rules_of
+from gpuforest.estimators.rules import monotonic_of, rules_of
 from gpuforest.estimators.training import Training
-from gpuforest.tables.arrays import beside, device_of, take_rows
+from gpuforest.estimators.walks import leaf_ids, paths
+from gpuforest.tables.arrays import device_of, take_rows
 from gpuforest.tables.columns import describe_columns
 from gpuforest.tables.labels import read_labels
 from gpuforest.tables.matrix import as_floats, as_numbers
-from gpuforest.tables.vectors import read_targets, read_weights
+from gpuforest.tables.vectors import as_target_columns, read_targets, read_weights
+
+
+class Job(NamedTuple):
+    """What a fit worked with, and the trees that it ended with."""
+
+    backend: Backend
+    X: Array
+    training: Training
+    plan: Plan
+    start: Start
+    n_draws: int | None
+    forest: Forest
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -35,6 +49,7 @@ class LimitedTrees(TreeModel):
     min_samples_leaf: float = 1
     min_weight_fraction_leaf: float = 0.0
     min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
 
     @property
     def feature_importances_(self) -> Array:
@@ -43,11 +58,10 @@ class LimitedTrees(TreeModel):
         return forest.cached("importances", lambda: impurity_importances(forest)).copy()
 
     def _leaf_ids(self, X: Any, checks_names: bool = True) -> Array:
-        forest, leaves = self._forest, self._walk(find_leaves, X, checks_names)
-        with device_of(leaves):
-            places = leaves + beside(forest.leaf_start[:-1], leaves)
-            places[...] = beside(leaf_node_ids(forest), leaves)[places]
-        return places
+        return leaf_ids(self._forest, self._walk(find_leaves, X, checks_names))
+
+    def _paths(self, X: Any, checks_names: bool = True) -> Any:
+        return paths(self._forest, self._walk(find_leaves, X, checks_names))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -73,27 +87,24 @@ class SupervisedTrees(LimitedTrees, ABC):
         n_draws = self._n_draws(training.n_rows)
         plan = self._plan(training, n_features, start.seed, n_draws)
         sampling = (n_draws, None if training.rows is None else zlib.crc32(training.rows))
-        self._check_warm_start(start, training, sampling)
+        self._check_plan(start, training, plan, sampling)
         backend = self._fit_backend(matrix, len(start.trees))
 
         def grow_trees() -> Forest:
             forest = self._grow(backend, take_rows(matrix, training.rows), plan, start.trees)
-            if training.classes is None or training.kept_labels is None:
-                return forest
-            return relabelled(forest, training.kept_labels, len(training.classes))
+            return trainings.with_every_class(forest, training)
 
         fitted = start.finish(grow_trees, sampling)
-        attributes |= target_attributes(training.classes) | {"device_": backend.device_name}
-        attributes |= self._own_attributes(backend, fitted.forest, matrix, training, plan)
+        job = Job(backend, matrix, training, plan, start, n_draws, fitted.forest)
+        attributes |= target_attributes(fitted.forest, training.classes)
+        attributes |= {"device_": backend.device_name} | self._own_attributes(job)
         self._set_fitted(fitted, attributes)
 
     @abstractmethod
     def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training: ...
 
     @abstractmethod
-    def _own_attributes(
-        self, backend: Backend, forest: Forest, X: Array, training: Training, plan: Plan
-    ) -> dict[str, Any]: ...
+    def _own_attributes(self, job: Job) -> dict[str, Any]: ...
 
     @property
     @abstractmethod
@@ -106,7 +117,7 @@ class SupervisedTrees(LimitedTrees, ABC):
     def _check_parameters(self) -> None:
         check_parameters(self)
 
-    def _check_warm_start(self, start: Start, training: Training, sampling: object) -> None:
+    def _check_plan(self, start: Start, training: Training, plan: Plan, sampling: object) -> None:
         pass
 
     def _most_draws(self, n_rows: int) -> int:
@@ -118,11 +129,36 @@ class SupervisedTrees(LimitedTrees, ABC):
 
     def _plan(self, training: Training, n_features: int, seed: int, n_draws: int | None) -> Plan:
         rules = rules_of(self, training.target, training.n_rows, n_features, self._random_cuts)
-        return trainings.make_plan(training, rules, seed, n_draws, self._balances_each_tree)
+        plan = trainings.make_plan(training, rules, seed, n_draws, self._balances_each_tree)
+        if self.max_leaf_nodes is None:
+            return plan
+        return replace(plan, max_leaf_nodes=min(int(self.max_leaf_nodes), training.n_rows + 1))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ClassifyingTrees(Classifier, SupervisedTrees):
+class PredictingTrees(SupervisedTrees):
+    """Trees whose y is the user's, with one column or several."""
+
+    ccp_alpha: float = 0.0
+    monotonic_cst: Any = None
+
+    _warns_of_column_y: ClassVar[bool] = True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _plan(self, training: Training, n_features: int, seed: int, n_draws: int | None) -> Plan:
+        plan = super()._plan(training, n_features, seed, n_draws)
+        outputs = [len(classes) for classes in training.outputs] or [0] * plan.target.n_targets
+        monotonic = monotonic_of(self.monotonic_cst, n_features, outputs)
+        target = plan.target._replace(monotonic=monotonic)
+        return replace(plan, target=target, ccp_alpha=float(self.ccp_alpha))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ClassifyingTrees(Classifier, PredictingTrees):
     """Trees whose leaves hold class shares."""
 
     criterion: str = "gini"
@@ -136,27 +172,72 @@ class ClassifyingTrees(Classifier, SupervisedTrees):
         )
     }
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training:
+        columns = as_target_columns(y, n_rows, self._warns_of_column_y)
+        classes, labels = zip(*(read_labels(column, n_rows) for column in columns), strict=True)
         class_weight = None if self._balances_each_tree else self.class_weight
-        return trainings.classification(*read_labels(y, n_rows), weights, class_weight)
+        if len(columns) == 1:
+            return trainings.classification(classes[0], labels[0], weights, class_weight)
+        return trainings.classification(list(classes), np.stack(labels, 1), weights, class_weight)
+
+    def _per_output(self, shares: Array) -> Array | list[Array]:
+        counts = self._forest.class_counts
+        if not counts:
+            return shares
+        with device_of(shares):
+            return [shares[:, a:b].copy() for a, b in pairwise(accumulate(counts, initial=0))]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class RegressingTrees(Regressor, SupervisedTrees):
+class RegressingTrees(Regressor, PredictingTrees):
     """Trees whose leaves hold a quantity."""
 
     criterion: str = "squared_error"
     max_features: float | str | None = 1.0
 
     _own_parameters: ClassVar[dict[str, Parameter]] = {
-        "criterion": Parameter(one_of("squared_error"), "The impurity that splits reduce.")
+        "criterion": Parameter(
+            one_of("squared_error", "absolute_error", "poisson", "friedman_mse"),
+            "The impurity that splits reduce. With 'absolute_error' a leaf predicts its median. "
+            "'friedman_mse' is an old name for 'squared_error'.",
+        )
     }
 
     def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training:
-        return trainings.regression(read_targets(y, n_rows), weights)
+        columns = as_target_columns(y, n_rows, self._warns_of_column_y)
+        columns = [read_targets(column, n_rows) for column in columns]
+        y = columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
+        training = trainings.regression(y, weights)
+        if self.criterion == "poisson":
+            _check_counts(y, training.target.y)
+        return training
+
+    def _per_output(self, means: Array) -> Array:
+        return means.reshape(-1) if means.shape[1] == 1 else means
 
 
-def target_attributes(classes: Array | None) -> dict[str, Any]:
+def target_attributes(forest: Forest, classes: Any) -> dict[str, Any]:
+    attributes: dict[str, Any] = {"n_outputs_": forest.n_targets}
     if classes is None:
-        return {"n_outputs_": 1}
-    return {"n_outputs_": 1, "classes_": classes, "n_classes_": len(classes)}
+        return attributes
+    counts = np.array(forest.class_counts) if forest.class_counts else len(classes)
+    return attributes | {"classes_": classes, "n_classes_": counts}
+
+
+def _check_counts(y: Array, kept_y: Array) -> None:
+    if y.min() < 0:
+        row = int(np.nonzero(y < 0)[0][0])
+        raise ValueError(
+            "Some value(s) of y are negative which is not allowed for Poisson regression: row "
+            f"{row} is {y[row]}."
+        )
+    if not kept_y.any(axis=0).all():
+        raise ValueError(
+            "Sum of y is not strictly positive which is necessary for Poisson regression: some "
+            "row with weight must be above 0, in each column."
+        )

@@ -4,21 +4,22 @@ Rows of zero weight are dropped here, and so are classes with no other rows. The
 exactly what it would do had they never been passed.
 """
 
-import math
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from gpuforest.core.elementwise import Array
 from gpuforest.core.fixed_point import MAX_TREE_ROWS, MAX_TREE_WEIGHT
+from gpuforest.core.forest import Forest
 from gpuforest.core.records import Rules, Target
+from gpuforest.engine.edit import relabelled
 from gpuforest.engine.grow import Plan
 from gpuforest.engine.sampling import AllRows, Bootstrap, RowSampler
 from gpuforest.engine.target import class_target, real_target, unit_of, unit_weights
+from gpuforest.estimators.class_weights import check_products, weigh_classes
 from gpuforest.estimators.rules import count_of
 
 MAX_ROWS = 2**31 - 1
@@ -28,17 +29,24 @@ MAX_ROWS = 2**31 - 1
 class Training:
     """The rows that have weight. All arrays are on the host."""
 
-    y: Array  # (n_passed,) the labels or targets of all rows, as passed
+    y: Array  # (n_passed,) or (n_passed, n_targets); the labels or targets of all rows
     rows: Array | None  # (n_rows,) int64; which were kept, or None for all
     target: Target  # without weights
     weights: Array | None  # (n_rows,) positive
-    classes: Array | None = None  # every class passed, sorted
+    classes: Any = None  # every class passed, sorted; a list of those for several outputs
     kept_labels: Array | None = None  # (target.n_classes,) their places in `classes`; None for all
     class_weights: Array | None = None  # (target.n_classes,) positive
 
     @property
     def n_rows(self) -> int:
         return len(self.y if self.rows is None else self.rows)
+
+    @property
+    def outputs(self) -> list[Array]:
+        """The classes of each output; none for a regression."""
+        if self.classes is None:
+            return []
+        return self.classes if isinstance(self.classes, list) else [self.classes]
 
 
 def regression(y: Array, weights: Array | None) -> Training:
@@ -47,28 +55,44 @@ def regression(y: Array, weights: Array | None) -> Training:
 
 
 def classification(
-    classes: Array, labels: Array, weights: Array | None, class_weight: Any
+    classes: Array | list[Array], labels: Array, weights: Array | None, class_weight: Any
 ) -> Training:
-    """`class_weight` is a dict by class, "balanced" or None."""
-    class_weights = _class_weights(class_weight, classes, labels, weights)
+    """With several outputs, `classes` has those of each and `labels` a column for each."""
+    outputs = classes if isinstance(classes, list) else [classes]
+    first_label = np.cumsum([0, *map(len, outputs)])
+    class_weights = weigh_classes(class_weight, outputs, labels, weights)
+    joined = labels if labels.ndim == 1 else labels + first_label[:-1]
     if class_weights is None or class_weights.all():
         rows = rows_with_weight(weights)
     else:
-        rows = rows_with_weight((class_weights[labels] > 0) * (1 if weights is None else weights))
+        has_weight = (class_weights > 0)[joined].reshape(len(labels), -1).all(axis=1)
+        rows = rows_with_weight(has_weight * (1 if weights is None else weights))
 
-    target, kept_labels = class_target(kept(labels, rows), len(classes)), None
+    joined, is_kept, kept_labels = kept(joined, rows), np.ones(first_label[-1], dtype=bool), None
     if rows is not None:
         if not len(rows):
             raise ValueError("class_weight leaves every row with zero weight, and nothing to fit.")
-        is_kept = np.bincount(labels[rows], minlength=len(classes)) > 0
+        is_kept = np.bincount(joined.ravel(), minlength=len(is_kept)) > 0
         if not is_kept.all():
-            kept_labels = np.flatnonzero(is_kept)
-            target = class_target((np.cumsum(is_kept) - 1)[labels[rows]], len(kept_labels))
+            kept_labels, joined = np.flatnonzero(is_kept), (np.cumsum(is_kept) - 1)[joined]
+    target = class_target(joined, int(is_kept.sum()))
+    if len(outputs) > 1:
+        counts = np.add.reduceat(is_kept, first_label[:-1], dtype=np.int64)
+        target = target._replace(class_counts=tuple(counts.tolist()))
 
     class_weights = kept(class_weights, kept_labels)
     if class_weights is not None and np.all(class_weights == 1):
         class_weights = None
     return Training(labels, rows, target, kept(weights, rows), classes, kept_labels, class_weights)
+
+
+def with_every_class(forest: Forest, training: Training) -> Forest:
+    """The grown trees, told of the classes that had no rows with weight."""
+    if training.kept_labels is None:
+        return forest
+    counts = tuple(map(len, training.outputs))
+    forest = relabelled(forest, training.kept_labels, sum(counts))
+    return forest if len(counts) == 1 else forest.replaced(class_counts=counts)
 
 
 def rows_with_weight(weights: Array | None) -> Array | None:
@@ -99,18 +123,28 @@ def make_plan(
     """With `n_draws`, weights are the chances of a bootstrap; with None they enter the sums."""
     target, weights, n_rows = training.target, training.weights, training.n_rows
     check_tree_size(n_rows, n_draws)
+    class_weights, products = training.class_weights, None
+    if class_weights is not None and target.class_counts:
+        # A row weighs the product over its outputs. Taken here, it needs no unit per output.
+        with np.errstate(over="ignore"):
+            products = class_weights[target.y].prod(axis=1)
+        class_weights = None
+        check_products(products, weights if n_draws is None else None, n_draws or n_rows)
+
     sampler: RowSampler
+    row_weights = products
     if n_draws is not None:
         sampler, weights = Bootstrap(n_rows, n_draws, weights), None
     elif weights is None or _are_counts(weights):
         sampler = AllRows(n_rows, counts=weights)
     else:
-        sampler, unit = AllRows(n_rows), unit_of(weights)
-        target = target._replace(row_weights=unit_weights(weights, unit), weight_unit=unit)
+        sampler, row_weights = AllRows(n_rows), weights if products is None else weights * products
+    if row_weights is not None:
+        unit = unit_of(row_weights)
+        target = target._replace(row_weights=unit_weights(row_weights, unit), weight_unit=unit)
 
-    class_weights = training.class_weights
     if class_weights is not None:
-        _check_products(class_weights, weights, n_draws or n_rows)
+        check_products(class_weights, weights, n_draws or n_rows)
         unit = unit_of(class_weights)
         class_weights = unit_weights(class_weights, unit)
         target = target._replace(weight_unit=target.weight_unit * unit)
@@ -137,42 +171,3 @@ def check_tree_size(n_rows: int, n_draws: int | None) -> None:
 
 def _are_counts(weights: Array) -> bool:
     return bool(weights.sum() <= MAX_TREE_WEIGHT and np.all(np.floor(weights) == weights))
-
-
-def _class_weights(
-    class_weight: Any, classes: Array, labels: Array, weights: Array | None
-) -> Array | None:
-    if class_weight is None:
-        return None
-    if isinstance(class_weight, Mapping):
-        return _listed_class_weights(class_weight, classes.tolist())
-    totals = np.bincount(labels, weights, len(classes))
-    with np.errstate(over="ignore"):  # refused by `_check_products`
-        return totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, np.inf)
-
-
-def _listed_class_weights(class_weight: Mapping[Any, Any], classes: list[Any]) -> Array:
-    unlisted = [name for name in classes if name not in class_weight]
-    # Either alone is fine: a class may go unlisted, and a fold may lack a listed one.
-    if unlisted and len(classes) - len(unlisted) < len(class_weight):
-        unknown = [name for name in class_weight if name not in classes]
-        raise ValueError(
-            f"The classes, {unlisted}, are not in class_weight, and its keys {unknown} are not "
-            "classes of y."
-        )
-    for name, weight in class_weight.items():
-        if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
-            raise ValueError(
-                f"class_weight must be finite and not negative. Got {weight!r} for {name!r}."
-            )
-    return np.array([class_weight.get(name, 1.0) for name in classes], dtype=np.float64)
-
-
-def _check_products(class_weights: Array, weights: Array | None, n_draws: int) -> None:
-    lightest, total = (1, n_draws) if weights is None else (weights.min(), weights.sum())
-    least, most = float(class_weights.min()), float(class_weights.max())
-    if least * float(lightest) == 0 or most * float(total) == math.inf:
-        raise ValueError(
-            f"Class weights from {least:g} to {most:g} take the rows' weights beyond the range "
-            "of float64. Bring class_weight and sample_weight closer to 1."
-        )

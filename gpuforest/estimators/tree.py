@@ -3,29 +3,30 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from sklearn.base import clone
+from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
-from gpuforest.backends.protocol import Backend
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.topology import leaf_depths
-from gpuforest.engine.grow import Plan
 from gpuforest.engine.predict import mean_prediction
+from gpuforest.engine.prune import pruning_path
 from gpuforest.estimators.base import Fitted
 from gpuforest.estimators.parameters import CLASS_WEIGHTS, Parameter, documented, one_of
-from gpuforest.estimators.rules import n_candidates
+from gpuforest.estimators.rules import CRITERIA, n_candidates
 from gpuforest.estimators.supervised import (
     ClassifyingTrees,
+    Job,
+    PredictingTrees,
     RegressingTrees,
-    SupervisedTrees,
     target_attributes,
 )
-from gpuforest.estimators.training import Training
-from gpuforest.tables.labels import classes_of, likeliest_labels
+from gpuforest.estimators.tree_view import TreeView
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class SingleTree(SupervisedTrees):
+class SingleTree(PredictingTrees):
     """One tree on every row.
 
     Methods with `check_input=False` leave the names of columns alone: `fit` does not keep them,
@@ -35,11 +36,13 @@ class SingleTree(SupervisedTrees):
     splitter: str = "best"
     max_bins: int | None = None
 
+    _warns_of_column_y: ClassVar[bool] = False
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator stays as it was.
 
-        X is a table of numbers, on the host or a GPU, with NaN for a missing value. A row whose
-        `sample_weight` is zero is as good as absent.
+        X is a table of numbers, sparse or dense, on the host or a GPU, with NaN for a missing
+        value. y may have several columns. A row whose `sample_weight` is zero is as good as absent.
         """
         self._fit(X, y, sample_weight, keeps_names=check_input)
         return self
@@ -47,6 +50,21 @@ class SingleTree(SupervisedTrees):
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """The leaf that each row reaches, as (n_rows,) int64. Nodes are numbered depth first."""
         return self._leaf_ids(X, check_input).reshape(-1)
+
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+        """The nodes that each row passes, as an (n_rows, n_nodes) CSR matrix on the host."""
+        return self._paths(X, check_input)
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """The `ccp_alphas` at which an unpruned tree shrinks, and its `impurities` after each."""
+        unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
+        alphas, impurities = pruning_path(unpruned._forest, unpruned._criterion)
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+    @property
+    def tree_(self) -> TreeView:
+        """The nodes as read-only arrays, which are derived when first asked for."""
+        return TreeView(self._forest, self._criterion, self._walk_matrix)
 
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""
@@ -56,9 +74,10 @@ class SingleTree(SupervisedTrees):
         """The number of leaves."""
         return self._forest.n_leaves
 
-    def _wrap(self, forest: Forest, classes: Array | None = None, device: str = "cpu") -> Self:
+    def _wrap(self, forest: Forest, classes: Any = None, device: str = "cpu") -> Self:
         """Become the fitted face of a forest of one tree, which an ensemble grew on `device`."""
-        attributes = target_attributes(classes) | {
+        attributes = target_attributes(forest, classes) | {
+            "_criterion": CRITERIA[self.criterion],
             "n_features_in_": forest.n_features,
             "max_features_": n_candidates(self.max_features, forest.n_features),
             "device_": device,
@@ -70,10 +89,11 @@ class SingleTree(SupervisedTrees):
     def _random_cuts(self) -> bool:
         return self.splitter == "random"
 
-    def _own_attributes(
-        self, backend: Backend, forest: Forest, X: Array, training: Training, plan: Plan
-    ) -> dict[str, Any]:
-        return {"max_features_": plan.rules.max_features}
+    def _own_attributes(self, job: Job) -> dict[str, Any]:
+        return {
+            "max_features_": job.plan.rules.max_features,
+            "_criterion": CRITERIA[self.criterion],
+        }
 
 
 @documented
@@ -95,17 +115,21 @@ class DecisionTreeClassifier(SingleTree, ClassifyingTrees):
         "class_weight": Parameter(
             CLASS_WEIGHTS | one_of("balanced", None),
             "The weight of each class in the criterion and the leaves. 'balanced' gives the "
-            "classes equal totals.",
+            "classes equal totals. With several outputs, list a dict for each; a row weighs the "
+            "product.",
         )
     }
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The likeliest class of each row; on a tie, the first in `classes_`."""
-        return classes_of(likeliest_labels(self.predict_proba(X, check_input)), self.classes_)
+        return self._likeliest(self.predict_proba(X, check_input))
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Array:
-        """The share of each of `classes_` in each row's leaf, as (n_rows, n_classes) float64."""
-        return self._walk(mean_prediction, X, check_input)
+        """The share of each of `classes_` in each row's leaf, as (n_rows, n_classes) float64.
+
+        With several outputs, this is a list of one such array for each.
+        """
+        return self._per_output(self._walk(mean_prediction, X, check_input))
 
 
 @documented
@@ -123,8 +147,8 @@ class DecisionTreeRegressor(SingleTree, RegressingTrees):
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
-        """The value of each row's leaf, as (n_rows,) float64."""
-        return self._walk(mean_prediction, X, check_input).reshape(-1)
+        """The value of each row's leaf, as (n_rows,) or (n_rows, n_outputs) float64."""
+        return self._per_output(self._walk(mean_prediction, X, check_input))
 
 
 @documented

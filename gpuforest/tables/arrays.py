@@ -22,7 +22,7 @@ def as_array(data: Any, name: str) -> Array:
     if isinstance(data, np.ndarray):
         return np.asarray(data)
     if issparse(data):
-        raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
+        raise ValueError(f"{name} is sparse, which only X may be. Pass {name}.toarray().")
     if hasattr(data, "__dlpack__"):
         return _from_dlpack(data, name)
     if hasattr(data, "__cuda_array_interface__"):

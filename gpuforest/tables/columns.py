@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
@@ -35,4 +36,4 @@ def check_column_count(model: Any, matrix: Array) -> None:
 
 
 def _may_have_names(X: Any) -> bool:
-    return not (isinstance(X, np.ndarray) or is_on_gpu(X))
+    return not (isinstance(X, np.ndarray) or is_on_gpu(X) or issparse(X))

@@ -1,9 +1,11 @@
 """Recognise the training data again, so that a warm start does not mix two data sets."""
 
+import math
 import zlib
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gpuforest.backends.workers import runs
 from gpuforest.core.elementwise import Array
@@ -14,7 +16,7 @@ _CELLS_AT_ONCE = 2**20
 
 
 class Digest(NamedTuple):
-    """Checksums of an array's values, whatever its type, layout and device."""
+    """Checksums of an array's values, whatever its type, layout, sparsity and device."""
 
     glance: int  # of its first, middle and last rows, which costs a fit next to nothing
     whole: int | None
@@ -32,7 +34,7 @@ class Fingerprint(NamedTuple):
     def of(cls, is_thorough: bool, **arrays: Array | None) -> "Fingerprint":
         given = {name: array for name, array in arrays.items() if array is not None}
         digests = {name: _digest(array, is_thorough) for name, array in given.items()}
-        return cls(len(given["X"]), digests)
+        return cls(given["X"].shape[0], digests)
 
     def difference_from(self, earlier: "Fingerprint") -> str | None:
         if self.n_rows != earlier.n_rows:
@@ -46,18 +48,32 @@ class Fingerprint(NamedTuple):
 
 
 def _digest(array: Array, is_thorough: bool) -> Digest:
-    n_rows, width = len(array), array.size // len(array)
+    n_rows, width = array.shape[0], math.prod(array.shape[1:])
     n_glanced = min(n_rows, max(1, _GLANCE_CELLS // width))
     # Runs of rows, because a GPU hands those over without compiling a kernel.
     starts = sorted({0, (n_rows - n_glanced) // 2, n_rows - n_glanced})
     glance = _checksum(array, [slice(start, start + n_glanced) for start in starts])
-    whole = _checksum(array, runs(n_rows, _CELLS_AT_ONCE // width)) if is_thorough else None
+    n_at_once = _CELLS_AT_ONCE * n_rows // max(1, array.size)  # a sparse size is what is stored
+    whole = _checksum(array, runs(n_rows, n_at_once)) if is_thorough else None
     return Digest(glance, whole)
 
 
 def _checksum(array: Array, chunks: list[slice]) -> int:
-    checksum = 0
+    """Of the cells that are not zero. Places and values run apart, so chunks leave no trace."""
+    of_places = of_values = 0
     for rows in chunks:
-        values = np.ascontiguousarray(on_host(array[rows]), dtype=np.float64)
-        checksum = zlib.crc32(np.where(np.isnan(values), np.nan, values + 0.0).data, checksum)
-    return checksum
+        places, values = _cells(on_host(array[rows]))
+        places += rows.start * math.prod(array.shape[1:])
+        values = values.astype(np.float64)
+        values[np.isnan(values)] = np.nan
+        of_places, of_values = zlib.crc32(places, of_places), zlib.crc32(values, of_values)
+    return of_places << 32 | of_values
+
+
+def _cells(chunk: Array) -> tuple[Array, Array]:
+    if not issparse(chunk):
+        places = np.flatnonzero(chunk != 0)
+        return places, chunk.ravel()[places]
+    rows = np.repeat(np.arange(chunk.shape[0]), np.diff(chunk.indptr))
+    is_set = chunk.data != 0
+    return (rows * chunk.shape[1] + chunk.indices)[is_set], chunk.data[is_set]

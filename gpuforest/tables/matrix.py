@@ -5,23 +5,29 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gpuforest.core.elementwise import Array
 from gpuforest.tables.arrays import as_array, device_of, is_on_gpu
+from gpuforest.tables.sparse import as_canonical_csr
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _LARGEST_EXACT_INTEGER = 2**53
 
 
 def as_matrix(X: Any) -> Array:
-    """A non-empty NumPy or CuPy matrix of floats. One that is such already is not even read."""
+    """A non-empty NumPy, CuPy or CSR matrix of floats. A dense one that is such is not read."""
     return as_floats(as_numbers(X))
 
 
 def as_numbers(X: Any) -> Array:
-    """A non-empty NumPy or CuPy matrix of booleans, integers or floats."""
+    """A non-empty NumPy, CuPy or CSR matrix of booleans, integers or floats."""
+    if issparse(X):
+        return _from_sparse(X)
     is_frame = isinstance(X, getattr(sys.modules.get("pandas"), "DataFrame", ()))
     matrix = _from_pandas(X) if is_frame else as_array(X, "X")
+    if issparse(matrix):
+        return _from_sparse(matrix)
     if matrix.ndim != 2 or not matrix.size:
         raise ValueError(_why_not_a_matrix(X, matrix.shape))
     if matrix.dtype.kind in "biuf":
@@ -32,6 +38,10 @@ def as_numbers(X: Any) -> Array:
 
 def as_floats(matrix: Array) -> Array:
     """Numbers in the narrower of the two float types that keeps their values."""
+    if issparse(matrix):
+        data = as_floats(matrix.data)
+        arrays = data, matrix.indices, matrix.indptr
+        return matrix if data is matrix.data else type(matrix)(arrays, shape=matrix.shape)
     if matrix.dtype in (_FLOAT32, _FLOAT64) and (is_on_gpu(matrix) or matrix.flags.aligned):
         return matrix
     if not is_on_gpu(matrix):
@@ -44,10 +54,25 @@ def _float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return _FLOAT32 if np.can_cast(dtype, _FLOAT32) else _FLOAT64
 
 
+def _is_sparse_column(dtype: Any) -> bool:
+    is_sparse = isinstance(dtype, sys.modules["pandas"].SparseDtype)
+    return is_sparse and dtype.subtype.kind in "biuf" and dtype.fill_value == 0
+
+
+def _from_sparse(X: Any) -> Array:
+    if X.ndim != 2 or 0 in X.shape:
+        raise ValueError(_why_not_a_matrix(X, X.shape))
+    if X.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported. X has the type {X.dtype}.")
+    return as_canonical_csr(X)
+
+
 def _from_pandas(frame: Any) -> Array:
     dtypes = set(frame.dtypes)
     if len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
         return frame.to_numpy()
+    if dtypes and all(map(_is_sparse_column, dtypes)):
+        return frame.sparse.to_coo()
     # Nullable and Arrow types name the NumPy type of their values.
     stored = [getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes]
     is_narrow = all(isinstance(d, np.dtype) and _float_type(d) == _FLOAT32 for d in stored)

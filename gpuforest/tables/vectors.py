@@ -12,11 +12,7 @@ from gpuforest.tables.arrays import as_host_array
 
 def as_target_vector(y: Any, n_rows: int) -> Array:
     """y as (n_rows,), in its own type."""
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    given, y = y, as_host_array(y, "y")
-    if isinstance(given, list | tuple) and y.dtype.kind == "U" and np.any(y == "nan"):
-        y = np.array(given, dtype=object)  # NumPy made text of what may be a missing value
+    y = _as_target_array(y)
     if y.ndim == 2 and y.shape[1] == 1:
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. Please change the shape "
@@ -27,6 +23,13 @@ def as_target_vector(y: Any, n_rows: int) -> Array:
         y = y[:, 0]
     _check_vector(y, "y", n_rows)
     return y
+
+
+def as_target_columns(y: Any, n_rows: int, warns_of_one: bool) -> list[Array]:
+    """The columns of a y that may have several, each as (n_rows,) in y's type."""
+    y = _as_target_array(y)
+    is_table = y.ndim == 2 and y.shape[1] > (1 if warns_of_one else 0)
+    return [as_target_vector(column, n_rows) for column in (y.T if is_table else [y])]
 
 
 def read_targets(y: Any, n_rows: int) -> Array:
@@ -61,6 +64,15 @@ def check_finite(values: Array, name: str) -> None:
         row = int(np.argmin(is_finite))
         found = "NaN" if np.isnan(values[row]) else "infinity"
         raise ValueError(f"Input {name} contains {found} in row {row}. Drop or correct that row.")
+
+
+def _as_target_array(given: Any) -> Array:
+    if given is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = as_host_array(given, "y")
+    if isinstance(given, list | tuple) and y.dtype.kind == "U" and np.any(y == "nan"):
+        return np.array(given, dtype=object)  # NumPy made text of what may be a missing value
+    return y
 
 
 def _finite_floats(values: Array, name: str) -> Array:

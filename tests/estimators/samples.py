@@ -4,16 +4,23 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from gpuforest import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     IsolationForest,
     RandomForestClassifier,
     RandomForestRegressor,
+    RandomTreesEmbedding,
 )
 
 CLASSIFIERS = [RandomForestClassifier, ExtraTreesClassifier]
 REGRESSORS = [RandomForestRegressor, ExtraTreesRegressor]
 FORESTS = CLASSIFIERS + REGRESSORS
+TREES = [DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor]
+ENSEMBLES = [*FORESTS, IsolationForest, RandomTreesEmbedding]
 ONE_OF_EACH_KIND = [RandomForestClassifier, RandomForestRegressor, IsolationForest]
 
 
@@ -34,10 +41,18 @@ def one_tree(cls, device, **parameters):
     return cls(1, device=device, **defaults | parameters)
 
 
+def small(cls, device, **parameters):
+    """A seeded tree, or an ensemble of a few."""
+    size = {} if cls in TREES else {"n_estimators": 4}
+    return cls(device=device, **{"random_state": 0} | size | parameters)
+
+
 def output(model, X):
     """The finest prediction that the model makes."""
     if isinstance(model, IsolationForest):
         return model.score_samples(X)
+    if isinstance(model, RandomTreesEmbedding):
+        return model.apply(X)
     return model.predict_proba(X) if is_classifier(model) else model.predict(X)
 
 

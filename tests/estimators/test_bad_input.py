@@ -49,7 +49,10 @@ BAD_TABLES = {
     "Column 'colour' of X must hold numbers.*red": pd.DataFrame({"x": Y, "colour": "red"}),
     "Column 'day' of X has the type datetime": pd.DataFrame({"day": Y.astype("datetime64[D]")}),
     "Complex data": X + 1j,
-    "X is sparse": sparse.csr_array(X),
+    "X has the type complex": sparse.csr_array(X + 1j),
+    r"0 feature\(s\) \(shape=\(20, 0\)": sparse.csr_array((20, 0)),
+    "not a valid CSR matrix": sparse.csr_array(([1.0], [3], [0] + [1] * 20), shape=(20, 3)),
+    "not a valid CSC matrix": sparse.csc_array(([1.0], [20], [0, 1, 1, 1]), shape=(20, 3)),
 }
 
 
@@ -66,7 +69,9 @@ def test_a_bad_table(cls, message, device):
     [
         (None, "y is None"),
         (Y[:-1], "X has 20 rows but y has 19"),
-        (np.c_[Y, Y], r"1d array .* shape \(20, 2\)"),
+        (np.c_[Y, Y][:, :, None], r"1d array .* shape \(20, 2, 1\)"),
+        (np.c_[Y, with_row_7(np.nan)], "NaN in row 7"),
+        (sparse.csr_array(np.c_[Y, Y]), "y is sparse"),
         (with_row_7(np.nan), "NaN in row 7"),
         (with_row_7(-np.inf), "infinity in row 7"),
         (with_row_7(None), "in row 7"),
@@ -117,6 +122,7 @@ def test_bad_sample_weights(cls, weights, message, device):
         ({0: -1}, "Got -1 for 0"),
         ({0: np.inf}, "Got inf for 0"),
         ({0: 1e308}, "beyond the range of float64"),
+        ([{0: 2}, {0: 2}], "list of 1 dict.*not 2"),
         ({"0": 2}, r"keys \['0'\] are not classes"),
     ],
 )
@@ -135,11 +141,16 @@ BAD_PARAMETERS = {
         "min_weight_fraction_leaf": [0.6],
         "max_features": ["auto", 0, 1.5],
         "min_impurity_decrease": [-1, np.nan],
+        "max_leaf_nodes": [1, 2.0],
+        "ccp_alpha": [-1, np.inf],
+        "monotonic_cst": [1, "up", {0: 1}],
+        "n_split_candidates": [0],
+        "voting": ["majority"],
         "max_bins": [1, 4097],
         "bootstrap": ["yes"],
         "max_samples": [0, np.inf],
         "oob_score": ["accuracy"],
-        "class_weight": ["even"],
+        "class_weight": ["even", [1, 2]],
         "random_state": [-1, "seed"],
         "device": ["gpu", "cuda:-1", 0],
         "backend": ["numba"],
@@ -167,12 +178,29 @@ def test_a_bad_parameter(cls, name, device):
         (RandomForestRegressor, {"bootstrap": False, "max_samples": 5}, "max_samples=5 cannot"),
         (RandomForestRegressor, {"max_samples": 2**31}, "2,147,483,648 draws"),
         (RandomForestRegressor, {"max_samples": 1e308}, "draws, but a tree takes at most"),
+        (RandomForestRegressor, {"monotonic_cst": [1, 0]}, "shape 2 .* has 3 features"),
+        (RandomForestRegressor, {"monotonic_cst": [1, 0.5, 0]}, "feature 1 has 0.5"),
+        (RandomForestClassifier, {"monotonic_cst": [1, 0, 0]}, "y has 3 classes"),
         (IsolationForest, {"max_features": 4}, "more than X has: 3 features"),
     ],
 )
 def test_parameters_that_do_not_go_together(cls, parameters, message, device):
     with refusing(cls, device, ValueError, message) as model:
         model.set_params(**parameters).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "y", "message"),
+    [
+        ({"criterion": "poisson"}, with_row_7(-1), "negative .* row 7 is -1"),
+        ({"criterion": "poisson"}, 0 * Y, "not strictly positive"),
+        ({"monotonic_cst": [1, 0, 0]}, np.c_[Y, Y], "multiple outputs"),
+        ({}, with_row_7(-1e308), r"as large as 1e\+308.* 2 trees .* within 8.988e\+307"),
+    ],
+)
+def test_a_target_that_does_not_suit_the_parameters(parameters, y, message, device):
+    with refusing(RandomForestRegressor, device, ValueError, message) as model:
+        model.set_params(**parameters).fit(X, y)
 
 
 @pytest.mark.parametrize(

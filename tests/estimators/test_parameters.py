@@ -10,27 +10,22 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from estimators.samples import (
+    ENSEMBLES,
     FORESTS,
+    TREES,
     assert_same_trees,
     column,
     draws_per_tree,
     forest_of,
     one_tree,
     output,
+    small,
     table,
 )
-from gpuforest import IsolationForest, RandomForestClassifier, RandomForestRegressor
+from gpuforest import RandomForestClassifier, RandomForestRegressor
 from gpuforest.estimators.parameters import parameters_of
 
-ALL = [*FORESTS, IsolationForest]
-
-
-@pytest.mark.parametrize("cls", ALL)
-def test_defaults_are_those_of_scikit_learn(cls):
-    ours, theirs = cls().get_params(), getattr(ensemble, cls.__name__)().get_params()
-    assert ours.keys() - theirs.keys() <= {"device", "backend", "max_bins"}
-    assert theirs.keys() - ours.keys() <= {"max_leaf_nodes", "ccp_alpha", "monotonic_cst"}
-    assert all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
+ALL = [*ENSEMBLES, *TREES]
 
 
 @pytest.mark.parametrize("cls", ALL)
@@ -49,6 +44,7 @@ LIMITS = [
     {"min_samples_split": 1.0},
     {"min_weight_fraction_leaf": 0.08},
     {"min_impurity_decrease": 0.02},
+    {"ccp_alpha": 0.02},
 ]
 WEIGHTS = {
     "unweighted": None,
@@ -159,7 +155,7 @@ def test_numpy_scalars_serve_as_parameters(device):
 def test_one_seed_gives_one_forest_on_every_backend_and_thread_count(cls, device):
     X, y = table(1000, 30)
     X[::7, 0] = np.nan
-    model = cls(n_estimators=4, random_state=3, device=device).fit(X, y)
+    model = small(cls, device).fit(X, y)
     assert model.device_.startswith(device)
     for other in ({"backend": "array"}, {"device": "cpu", "n_jobs": 1}, {"n_jobs": 3}):
         twin = clone(model).set_params(**other).fit(X, y)

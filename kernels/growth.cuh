@@ -1,5 +1,5 @@
 // What the kernels that split nodes share: their inputs, and how they report splits and children.
-// Defines: CRITERION, RANDOM_CUTS.
+// Defines: CRITERION, RANDOM_CUTS, SPARSE.
 #pragma once
 #include "formulas.cuh"
 #include "records.cuh"
@@ -97,7 +97,9 @@ INLINE void hand_on(const Growth& growth, const Level& children, const Node& nod
 }
 
 INLINE i32 code_at(const Table& table, u32 row, i32 feature) {
-    return __ldg(table.codes + (u64)row * (u32)table.width + feature);
+    if (!SPARSE) return __ldg(table.codes + (u64)row * (u32)table.width + feature);
+    i64 cell = find_cell(table.stored, row, feature);
+    return cell < 0 ? table.zero_code[feature] : table.codes[cell];
 }
 
 // Whether a code goes left. MISSING is the lowest code; where it goes right, it wraps round.

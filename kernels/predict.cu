@@ -1,5 +1,5 @@
 // Walks rows down the trees, one thread per row. Specification: backends/array/predict.py
-// Defines: WIDE, DOUBLE_INPUT, THREADS; OUTPUT; STAGES_ROWS, whether the block's rows fit shared
+// Defines: WIDE, DOUBLE_INPUT, SPARSE, THREADS; OUTPUT; STAGES_ROWS, whether the block's rows fit shared
 // memory; STAGES_TREES, whether the trees are small enough to be copied there too.
 #include "layout.cuh"
 
@@ -13,6 +13,7 @@ constexpr i32 LEAF_NUMBERS = 0, MEANS = 1, TWO_CLASSES = 2, CLASSES = 3;
 
 struct Walk {
     const Input* X;
+    Stored stored;
     i64 n_rows;
     i32 n_features;
     i32 first_tree;
@@ -28,19 +29,23 @@ INLINE Key key_of(Input x) { return WIDE ? order_key(exact_double(x)) : order_ke
 
 // A thread's row. Staged, feature f of thread t is at f * THREADS + t: no two lanes share a bank.
 struct Features {
+    const Walk& walk;
     const Key* staged;
-    const Input* row;
-    INLINE Key operator[](Link feature) const {
-        return STAGES_ROWS ? staged[feature * THREADS] : key_of(__ldg(row + feature));
+    i64 row;
+
+    INLINE Key operator[](Link feature) const { return STAGES_ROWS ? staged[feature * THREADS] : read(feature); }
+    INLINE Key read(i32 feature) const {
+        i64 cell = SPARSE ? find_cell(walk.stored, row, feature) : row * walk.n_features + feature;
+        return SPARSE && cell < 0 ? 0 : key_of(__ldg(walk.X + cell));
     }
 };
 
 // Returns whether any value is missing.
-INLINE bool stage_rows(const Walk& walk, const Input* row, Key* staged) {
+INLINE bool stage_rows(const Features& x, Key* staged) {
     bool has_missing = false;
 #pragma unroll 4
-    for (i32 feature = 0; feature < walk.n_features; ++feature) {
-        Key key = staged[feature * THREADS] = key_of(__ldg(row + feature));
+    for (i32 feature = 0; feature < x.walk.n_features; ++feature) {
+        Key key = staged[feature * THREADS] = x.read(feature);
         has_missing |= key == NAN_KEY;
     }
     return has_missing;
@@ -96,8 +101,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) walk_trees(Walk walk, Layo
     WalkNode* staged_nodes = (WalkNode*)((Key*)bytes + (STAGES_ROWS ? THREADS * walk.n_features : 0));
     bool has_row = thread_in_grid() < walk.n_rows;
     i64 row = min(thread_in_grid(), walk.n_rows - 1);
-    Features x = {staged_rows, walk.X + row * walk.n_features};
-    bool may_miss = !STAGES_ROWS || __any_sync(ALL_LANES, stage_rows(walk, x.row, staged_rows));
+    Features x = {walk, staged_rows, row};
+    bool may_miss = !STAGES_ROWS || __any_sync(ALL_LANES, stage_rows(x, staged_rows));
     Sums sums(walk.sums + row * max(1, layout.n_classes));
 
     for (i32 first = walk.first_tree; first < walk.stop_tree; first += walk.trees_staged) {

@@ -2,9 +2,17 @@
 #pragma once
 #include "prelude.cuh"
 
+// Which cells a sparse matrix stores; see core/sparse.py.
+struct Stored {
+    const i64* row_start;
+    const i32* columns;
+};
+
 struct Table {
     const u16* codes;
     i32 width;
+    Stored stored;
+    const u16* zero_code;
     const i64* first_code;
     const double* lowest;
     const double* highest;
@@ -94,4 +102,11 @@ template <class T, class X> INLINE i64 count_up_to(const T* values, i64 n, X x) 
         n = is_past ? n - half - 1 : half;
     }
     return low;
+}
+
+// The place of a cell among the stored ones, or -1.
+INLINE i64 find_cell(const Stored& stored, i64 row, i32 column) {
+    i64 first = stored.row_start[row];
+    i64 cell = first + count_up_to(stored.columns + first, stored.row_start[row + 1] - first, column) - 1;
+    return cell >= first && stored.columns[cell] == column ? cell : -1;
 }

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpuforest.backends.array.gather import codes_at
 from gpuforest.backends.cuda.tuning import Tuning
 from gpuforest.core import criteria
 from gpuforest.core.codes import EXACT_BINS, MAX_CODES
@@ -115,8 +116,9 @@ def solve(backend, problem):
     plan = problem.plan
     with backend.scratch():
         table = backend.encode(problem.X, problem.max_codes)
-        found = {name: backend.to_host(getattr(table, name)) for name in table._fields[:4]}
-        found["codes"] = found["codes"][:, : table.n_features]
+        found = {name: backend.to_host(getattr(table, name)) for name in table._fields[1:4]}
+        rows, features = map(backend.to_device, np.indices(problem.X.shape).reshape(2, -1))
+        found["codes"] = backend.to_host(codes_at(table, rows, features))
         forest = grow.grow_forest(backend, table, plan, range(problem.n_trees))
     host = forest.on_host()
     found |= {"leaf_start": host.leaf_start, **host.branches._asdict(), **host.leaves._asdict()}

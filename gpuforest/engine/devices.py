@@ -7,12 +7,12 @@ from functools import cache
 from typing import Any
 
 import joblib
-import numpy as np
 
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.protocol import Backend
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
+from gpuforest.core.sparse import is_on_host, is_scipy_sparse
 
 # A job's size is its rows x trees. The crossovers are measured; see docs/benchmarks.md.
 _GPU_FIT_SIZE = 200_000
@@ -45,7 +45,7 @@ def predict_backend(
 
 def readable_by(backend: Backend, X: Array) -> Array:
     """X where the backend can read it: a GPU reads host and device arrays, a CPU only the first."""
-    return X.get() if backend.device_name == "cpu" and not isinstance(X, np.ndarray) else X
+    return X.get() if backend.device_name == "cpu" and not is_on_host(X) else X
 
 
 def parse_device(device: object) -> tuple[str, int | None]:
@@ -64,12 +64,13 @@ def why_no_gpu() -> str | None:
 
 def _choose_gpu(device: str, X: Array, is_worth_it: bool) -> int | None:
     kind, index = parse_device(device)
-    on_gpu = not isinstance(X, np.ndarray)
+    on_gpu = not is_on_host(X)
     if kind == "cpu":
         return None
     if kind == "auto" and not on_gpu:
         is_forked = os.getpid() != _PROCESS_AT_IMPORT
-        if not is_worth_it or is_forked or why_no_gpu():
+        # The CPU reads only a sparse table's stored cells; the kernels search for every cell.
+        if not is_worth_it or is_scipy_sparse(X) or is_forked or why_no_gpu():
             return None
     n_gpus = _count_gpus()
     if isinstance(n_gpus, str):

@@ -10,6 +10,7 @@ from gpuforest.backends.workers import runs
 from gpuforest.core import keys
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
+from gpuforest.core.sparse import is_on_host
 from gpuforest.engine.sampling import Bootstrap
 
 _COUNTS_AT_ONCE = 2**25
@@ -44,10 +45,10 @@ def out_of_bag_prediction(
     xp, n_rows = backend.xp, X.shape[0]
     prepared = backend.prepare(forest, X)
     with backend.scratch():
+        chunks = runs(n_rows, backend.rows_per_chunk(forest, X), backend.workers.n_threads)
         X = backend.to_device(X)
         sums = xp.zeros((n_rows, forest.n_outputs), dtype=xp.float64)
         n_trees_out = xp.zeros(n_rows, dtype=xp.int64)
-        chunks = runs(n_rows, backend.rows_per_chunk(forest, X), backend.workers.n_threads)
 
         def add_trees(trees: slice) -> None:
             tree_keys = keys.tree_keys(seed, trees.start, trees.stop)
@@ -76,7 +77,7 @@ def in_chunks(
     n_columns: int,
     dtype: str,
 ) -> Array:
-    on_host = isinstance(X, np.ndarray)
+    on_host = is_on_host(X)
     chunks = runs(X.shape[0], backend.rows_per_chunk(forest, X), backend.workers.n_threads)
 
     def run(rows: slice) -> Array:

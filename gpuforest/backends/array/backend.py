@@ -7,11 +7,13 @@ import numpy as np
 from array_api_compat import numpy as numpy_namespace
 
 from gpuforest.backends.array import assemble, encode, leaves, predict, sample, split
+from gpuforest.backends.array.encode_sparse import encode_sparse
 from gpuforest.backends.protocol import Grower
 from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array, indexable
 from gpuforest.core.forest import Branches, Forest, Leaves, narrow, widen
 from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Target
+from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse
 
 
 class ArrayBackend:
@@ -25,6 +27,13 @@ class ArrayBackend:
         self.workers = Workers(n_threads)
 
     def to_device(self, array: Array) -> Array:
+        if is_scipy_sparse(array):
+            array = SparseMatrix.of(array)
+        if isinstance(array, SparseMatrix):
+            return array if self.xp is numpy_namespace else array.converted(self._upload)
+        return self._upload(array)
+
+    def _upload(self, array: Array) -> Array:
         return self.xp.asarray(array)
 
     def to_host(self, array: Array) -> Array:
@@ -40,6 +49,12 @@ class ArrayBackend:
         return 2**16
 
     def encode(self, X: Array, max_codes: int) -> Table:
+        if not is_scipy_sparse(X):
+            return self.encode_dense(X, max_codes)
+        table = encode_sparse(X, lambda block: self.encode_dense(block, max_codes), self.to_host)
+        return Table(*map(self.to_device, table[:4]))
+
+    def encode_dense(self, X: Array, max_codes: int) -> Table:
         return encode.encode(self.to_device(X), max_codes, self.workers)
 
     def draw_counts(self, keys: Array, draws: Draws) -> Array:

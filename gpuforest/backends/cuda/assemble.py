@@ -1,10 +1,9 @@
 """Number splits and give them thresholds. Specification: backends/array/assemble.py"""
 
-from types import SimpleNamespace
-
 from gpuforest.backends.cuda.launch import Kernels
 from gpuforest.backends.cuda.prefix import nonzero_places
 from gpuforest.backends.cuda.runtime import Runtime
+from gpuforest.backends.cuda.structs import table_struct
 from gpuforest.backends.cuda.tuning import THREADS, n_blocks
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Branches
@@ -29,7 +28,7 @@ def assemble(
         gain=xp.empty(n_splits, dtype="float32"),
     )
     leaf_start = xp.empty(n_trees + 1, dtype="int32")
-    values = SimpleNamespace(**table._replace(codes=None)._asdict(), width=0)  # codes may be wide
+    values = table_struct(table._replace(codes=None))  # the codes may be wider than a kernel's
     arguments = values, splits, n_splits, roots, n_trees, leaf_at, branches, leaf_start
     kernels.launch("place_splits", grid, THREADS, *arguments)
     return branches, leaf_bounds, leaf_start

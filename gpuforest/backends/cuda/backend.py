@@ -13,6 +13,7 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Branches, Forest, Leaves, widen
 from gpuforest.core.layout import layout_shape
 from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Target, needs_array_code
+from gpuforest.core.sparse import is_on_host, row_bytes
 
 
 class CupyArrayBackend(ArrayBackend):
@@ -25,7 +26,7 @@ class CupyArrayBackend(ArrayBackend):
         self.runtime, self.tuning = runtime, tuning or self.tuning
         self.device_name = runtime.name
 
-    def to_device(self, array: Array) -> Array:
+    def _upload(self, array: Array) -> Array:
         return self.runtime.to_device(array)
 
     def to_host(self, array: Array) -> Array:
@@ -42,10 +43,10 @@ class CupyArrayBackend(ArrayBackend):
         return min(affordable, n_positions // max(n_entries, n_rows // 8))
 
     def rows_per_chunk(self, forest: Forest, X: Array) -> int:
-        if self.runtime.holds(X):
+        if not is_on_host(X):
             return int(X.shape[0])
-        row_bytes = X.shape[1] * X.dtype.itemsize + 8 * forest.n_outputs + 4 * forest.n_trees
-        return max(1, min(self.tuning.streamed_bytes, self.runtime.free_bytes() // 2) // row_bytes)
+        n_bytes = row_bytes(X) + 8 * forest.n_outputs + 4 * forest.n_trees
+        return max(1, min(self.tuning.streamed_bytes, self.runtime.free_bytes() // 2) // n_bytes)
 
     def keep(self, batch: Forest) -> Forest:
         return batch
@@ -76,9 +77,9 @@ class CupyArrayBackend(ArrayBackend):
 class CudaBackend(CupyArrayBackend):
     """See `backends/protocol.py`. Exact splits and rare options are left to the array code."""
 
-    def encode(self, X: Array, max_codes: int) -> Table:
+    def encode_dense(self, X: Array, max_codes: int) -> Table:
         if max_codes > MAX_CODES and X.shape[0] > MAX_CODES:
-            return super().encode(X, max_codes)
+            return super().encode_dense(X, max_codes)
         return encode.encode(self.runtime, self.tuning, self.to_device(X), max_codes)
 
     def draw_counts(self, keys: Array, draws: Draws) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from gpuforest.backends.cuda.launch import Kernels
 from gpuforest.backends.cuda.layout import Layout
 from gpuforest.backends.cuda.runtime import Runtime
+from gpuforest.backends.cuda.structs import cells_of
 from gpuforest.backends.cuda.tuning import Tuning, n_blocks
 from gpuforest.backends.workers import runs
 from gpuforest.core.elementwise import Array
@@ -32,7 +33,7 @@ def walk(
     leaves: Array | None = None,
 ) -> None:
     """Add to `sums`, or fill `leaves`."""
-    n_rows, n_features = X.shape
+    (n_rows, n_features), (values, stored) = X.shape, cells_of(X)
     key_bytes, tree_nodes = 8 if layout.is_wide else 4, layout.tree_nodes[trees]
     trees_staged = tuning.staged_tree_bytes // (2 * key_bytes * int(tree_nodes.max()))
     tree_bytes = tuning.staged_tree_bytes if trees_staged else 0
@@ -48,6 +49,7 @@ def walk(
         "predict.cu",
         WIDE=int(layout.is_wide),
         DOUBLE_INPUT=int(X.dtype == np.float64),
+        SPARSE=int(values is not X),
         THREADS=n_threads,
         OUTPUT=_LEAF_NUMBERS if sums is None else output,
         STAGES_ROWS=int(row_bytes > 0),
@@ -62,7 +64,8 @@ def walk(
     packed = kernels.pack("Layout", layout)
     for group in runs(n_trees, per_launch):
         fields = SimpleNamespace(
-            X=X,
+            X=values,
+            stored=stored,
             n_rows=n_rows,
             n_features=n_features,
             first_tree=trees.start + group.start,

@@ -15,11 +15,13 @@ from gpuforest.backends.array.weigh import has_real_weights
 from gpuforest.backends.cuda.histograms import Room, histogram_words, room_for, shared_words
 from gpuforest.backends.cuda.launch import Kernels, Packed
 from gpuforest.backends.cuda.runtime import Runtime
+from gpuforest.backends.cuda.structs import table_struct
 from gpuforest.backends.cuda.tuning import THREADS, Tuning, n_blocks
 from gpuforest.core import records
 from gpuforest.core.elementwise import Array
 from gpuforest.core.keys import feature_orders
 from gpuforest.core.records import LOOKS_PER_CANDIDATE, Bag, Level, Rules, Splits, Table, Target
+from gpuforest.core.sparse import SparseMatrix
 
 _COUNTER_STRIDE = 32
 _STATE_BYTES, _CANDIDATE_BYTES, _RANGE_BYTES = 128, 32, 12  # split_large.cu asserts these
@@ -48,8 +50,14 @@ class SplitKernels(NamedTuple):
     medium_room: Room
 
 
-def split_kernels(runtime: Runtime, tuning: Tuning, rules: Rules, n_classes: int) -> SplitKernels:
-    defines = {"CRITERION": rules.criterion, "RANDOM_CUTS": int(rules.random_cuts)}
+def split_kernels(
+    runtime: Runtime, tuning: Tuning, rules: Rules, n_classes: int, is_sparse: bool
+) -> SplitKernels:
+    defines = {
+        "CRITERION": rules.criterion,
+        "RANDOM_CUTS": int(rules.random_cuts),
+        "SPARSE": int(is_sparse),
+    }
     small, medium = (room_for(tuning, runtime.limits, rules, n_classes, x) for x in (True, False))
     fused = (
         Kernels(
@@ -74,7 +82,9 @@ class Grower:
         self, runtime: Runtime, tuning: Tuning, table: Table, target: Target, bag: Bag, rules: Rules
     ) -> None:
         self._runtime, self._tuning, self._rules, xp = runtime, tuning, rules, runtime.xp
-        self._kernels = split_kernels(runtime, tuning, rules, target.n_classes)
+        self._kernels = split_kernels(
+            runtime, tuning, rules, target.n_classes, isinstance(table.codes, SparseMatrix)
+        )
         self._has_real_weights = has_real_weights(target, bag)
         n_positions = bag.entries.shape[0]
         n_pooled = table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]
@@ -93,7 +103,7 @@ class Grower:
         self._counters = xp.zeros(len(Counters._fields) * _COUNTER_STRIDE, dtype="int32")
         orders = feature_orders(n_pooled)
         growth = SimpleNamespace(
-            table=SimpleNamespace(**table._asdict(), width=table.codes.shape[1]),
+            table=table_struct(table),
             target=target,
             bag=bag,
             rules=rules,

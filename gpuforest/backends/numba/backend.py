@@ -9,6 +9,7 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest, Leaves
 from gpuforest.core.layout import layout_shape
 from gpuforest.core.records import Bag, Draws, Rules, Table, Target, needs_array_code
+from gpuforest.core.sparse import row_bytes
 
 
 class NumbaBackend(ArrayBackend):
@@ -20,9 +21,9 @@ class NumbaBackend(ArrayBackend):
     def rows_per_chunk(self, forest: Forest, X: Array) -> int:
         # Enough rows to repay loading a tree; for small trees, few enough to stay in the cache.
         n_bytes = max(2**18, min(2**22, 128 * forest.n_leaves // forest.n_trees))
-        return max(256, n_bytes // (X.shape[1] * X.dtype.itemsize))
+        return max(256, n_bytes // row_bytes(X))
 
-    def encode(self, X: Array, max_codes: int) -> Table:
+    def encode_dense(self, X: Array, max_codes: int) -> Table:
         return encode.encode(X, max_codes, self.workers)
 
     def draw_counts(self, keys: Array, draws: Draws) -> Array:

@@ -5,7 +5,7 @@ Specification: backends/array/candidates.py
 
 from typing import Any
 
-from gpuforest.backends.numba.compile import inlined
+from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.machine import advance, least, most, prefetch
 from gpuforest.core.codes import MISSING, between
@@ -18,7 +18,7 @@ _CACHED_ROWS = 2048  # the rows of a node this small are still cached from its p
 _SEARCHED_ROWS = 24
 
 
-@inlined
+@only_if("is_sparse", False)
 def mark_varying(work: Frame, entries: Any, n_rows: int) -> None:
     """Clear the bits in `may_vary` of features that `Table.off_lowest` shows to be constant."""
     for word in range(work.n_words):
@@ -54,7 +54,7 @@ def draw_features(
     return n_drawn, n_looked
 
 
-@inlined
+@only_if("is_sparse", False)
 def gather(work: Frame, entries: Any, n_rows: int, n_features: int) -> None:
     """Copy the node's codes of `features` into `gathered`, one feature after the other."""
     width = work.width
@@ -71,7 +71,7 @@ def gather(work: Frame, entries: Any, n_rows: int, n_features: int) -> None:
                 gathered[i] = codes[(entries[i] & ROW_MASK) * width]
 
 
-@inlined
+@only_if("random_cuts", otherwise=(0.0, 0))
 def draw_cut(
     work: Frame, key: int, feature: int, codes: Any, n_rows: int, lowest: int, highest: int
 ) -> tuple[float, int]:

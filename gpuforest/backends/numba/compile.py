@@ -1,10 +1,12 @@
 """How Python functions become machine code, and where that is cached."""
 
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numba
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from gpuforest import core
 from gpuforest.backends.numba import machine  # noqa: F401 (gives the formulas' operations meaning)
@@ -33,6 +35,24 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A function that only compiled code calls."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def only_if(
+    flag: str, is_set: bool = True, otherwise: Any = None
+) -> Callable[[Function], Function]:
+    """Like `inlined`, for a function that is reached only if its frame's `Fixed` flag is as given.
+
+    For other frames it is not compiled at all. `otherwise` is a value of the type that it returns.
+    """
+
+    def register(function: Function) -> Function:
+        def choose(*types: Any) -> Any:
+            return function if types[0].fields[flag].value == is_set else lambda *_: otherwise
+
+        overload(function, strict=False, jit_options={"forceinline": True, **_OPTIONS})(choose)
+        return function
+
+    return register
 
 
 for _formula in FORMULAS:

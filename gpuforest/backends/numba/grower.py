@@ -1,17 +1,20 @@
 """The memory that one thread needs to grow a batch of trees."""
 
+from typing import Any
+
 import numpy as np
 
 from gpuforest.backends.numba.frame import Fixed, Frame
 from gpuforest.backends.numba.scan import TABLED_TERMS
+from gpuforest.backends.numba.sparse import sparse_frame
 from gpuforest.backends.numba.split import split_nodes
 from gpuforest.backends.numba.weigh import or_empty, target_frame
 from gpuforest.backends.workers import Workers
 from gpuforest.core import records
 from gpuforest.core.criteria import ENTROPY, GINI
-from gpuforest.core.elementwise import Array
 from gpuforest.core.keys import feature_orders
 from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target
+from gpuforest.core.sparse import SparseMatrix
 
 _MAX_SLOTS = 32  # candidates gathered in one pass over a node's rows
 _MAX_GATHERED = 2**24
@@ -63,11 +66,13 @@ def _level_frame(level: Level) -> Frame:
     return Frame(**level._asdict(), n_nodes=level.n_nodes)
 
 
-def _table_fields(table: Table, bag: Bag) -> dict[str, Array]:
+def _table_fields(table: Table, bag: Bag) -> dict[str, Any]:
     n_pooled = table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]
     orders = feature_orders(n_pooled)
+    is_sparse = isinstance(table.codes, SparseMatrix)
     return {
-        "codes": table.codes,
+        "is_sparse": Fixed(is_sparse),
+        **({"sparse": sparse_frame(table.codes)} if is_sparse else {"codes": table.codes}),
         "width": table.codes.shape[1],
         "first_code": table.first_code,
         "lowest": table.lowest,
@@ -84,14 +89,19 @@ def _table_fields(table: Table, bag: Bag) -> dict[str, Array]:
     }
 
 
-def _node_scratch(table: Table, target: Target, rules: Rules, n_rows: int) -> dict[str, Array]:
+def _node_scratch(table: Table, target: Target, rules: Rules, n_rows: int) -> dict[str, Any]:
     """Room for the largest node. What must be zero between nodes starts as zero."""
     n_bins = max(64, min(rules.max_bins, int(np.diff(table.first_code).max())))
     n_gathered = max(n_rows, min(_MAX_GATHERED, n_rows * min(rules.max_features, _MAX_SLOTS)))
+    amounts = scanned = np.empty(2 * n_rows, dtype=np.int64)
+    if isinstance(table.codes, SparseMatrix):
+        n_rows += target.n_classes + 1  # room for made-up rows
+        n_gathered, scanned = 2 * n_rows, np.empty(2 * n_rows, dtype=np.int64)
     max_cells = min(_MAX_CELLS, (n_bins + 1) * target.n_classes)
     class_arrays = ("present", "label_total", "class_number", "class_total", "class_left")
     return {
-        "amounts": np.empty(2 * n_rows, dtype=np.int64),
+        "amounts": amounts,
+        "scanned": scanned,
         "reals": np.empty(n_rows),
         "spare": np.empty(n_rows, dtype=np.int64),
         "features": np.empty(_MAX_SLOTS, dtype=np.int64),

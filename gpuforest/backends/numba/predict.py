@@ -9,20 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.numba.compile import inlined, kernel
-from gpuforest.backends.numba.frame import Frame
+from gpuforest.backends.numba.compile import inlined, kernel, only_if
+from gpuforest.backends.numba.frame import Fixed, Frame
 from gpuforest.backends.numba.layout import Layout
 from gpuforest.backends.numba.machine import advance, is_raised, least, most, prefetch
 from gpuforest.backends.workers import Workers
-from gpuforest.core.elementwise import Array, as_int
+from gpuforest.core.elementwise import Array, as_int, where
 from gpuforest.core.fixed_point import bit_length
+from gpuforest.core.sparse import SparseMatrix
 
 _GROUP_ROWS = 256
+_BLOCK_CELLS = 2**22
 _NO_INTS, _NO_SUMS = np.empty(0, dtype=np.int32), np.empty(0)
 
 
 def find_leaves(layout: Layout, X: Array, workers: Workers) -> Array:
-    leaves = np.empty((len(X), layout.n_trees), dtype=np.int32)
+    leaves = np.empty((X.shape[0], layout.n_trees), dtype=np.int32)
     _walk(layout, X, slice(0, layout.n_trees), None, _NO_SUMS, leaves, workers)
     return leaves
 
@@ -43,7 +45,7 @@ def _walk(
     workers: Workers,
 ) -> None:
     work = Frame(
-        X=X if X.flags.c_contiguous and X.flags.aligned else X.copy(order="C"),
+        **(_sparse_fields(X) if isinstance(X, SparseMatrix) else _dense_fields(X)),
         n_rows=X.shape[0],
         n_features=X.shape[1],
         first_tree=trees.start,
@@ -60,32 +62,60 @@ def _walk(
     workers.check()
 
 
+def _dense_fields(X: Array) -> dict[str, Any]:
+    X = X if X.flags.c_contiguous and X.flags.aligned else X.copy(order="C")
+    return {"is_sparse": Fixed(False), "X": X, "block_rows": len(X)}
+
+
+def _sparse_fields(X: SparseMatrix) -> dict[str, Any]:
+    """A few rows at a time are written out, feature by feature, into a block of zeros."""
+    block_rows = min(X.shape[0], _GROUP_ROWS, max(8, _BLOCK_CELLS // X.shape[1]))
+    block = np.zeros(block_rows * X.shape[1], dtype=X.dtype)
+    stored = {"row_start": X.row_start, "columns": X.columns, "values": X.values}
+    return {"is_sparse": Fixed(True), "X": block, "block_rows": block_rows, **stored}
+
+
 @kernel
 def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
-    has_missing = work.n_rows < 0
-    for cell in range(work.n_rows * work.n_features):
-        has_missing |= work.X[cell] != work.X[cell]
     rows, arrived = work.scratch, advance(work.scratch, 3 * _GROUP_ROWS)
+    for first in range(0, work.n_rows, work.block_rows):
+        stop = least(first + work.block_rows, work.n_rows)
+        has_missing = _write_block(work, first, stop, work.is_sparse)
+        for cell in range(where(work.is_sparse, 0, work.n_rows * work.n_features)):
+            has_missing |= work.X[cell] != work.X[cell]
 
-    for tree in range(work.first_tree, work.stop_tree):
-        counts = advance(work.counts, (tree - work.first_tree) * work.n_rows)
-        n_nodes, row = nodes.node_start[tree + 1] - nodes.node_start[tree], 0
-        if n_nodes < 16 * work.n_rows:  # loading it in order is quicker than as rows come by
-            for node in range(nodes.node_start[tree], nodes.node_start[tree + 1], 8):
-                prefetch(nodes.links, 2 * node)
-        while row < work.n_rows and not is_raised(work.stop):
-            n_rows = as_int(0)
-            while row < work.n_rows and n_rows < _GROUP_ROWS:
-                rows[n_rows] = row
-                n_rows += counts[row] == 0 if work.has_counts else True
-                row += 1
-            _walk_group(work, nodes, tree, n_rows, has_missing, arrived)
-            _add_arrivals(work, outputs, tree, nodes.leaf_start[tree], n_rows, arrived)
+        for tree in range(work.first_tree, work.stop_tree):
+            counts, row = advance(work.counts, (tree - work.first_tree) * work.n_rows), first
+            root, end = nodes.node_start[tree], nodes.node_start[tree + 1]
+            if end - root < 16 * (stop - first):  # quicker in order than as rows come by
+                for node in range(root, end, 8):
+                    prefetch(nodes.links, 2 * node)
+            while row < stop and not is_raised(work.stop):
+                n_rows = as_int(0)
+                while row < stop and n_rows < _GROUP_ROWS:
+                    rows[n_rows] = row
+                    n_rows += counts[row] == 0 if work.has_counts else True
+                    row += 1
+                _walk_group(work, nodes, tree, first, n_rows, has_missing, arrived)
+                _add_arrivals(work, outputs, tree, nodes.leaf_start[tree], n_rows, arrived)
+        _write_block(work, first, stop, not work.is_sparse)
+
+
+@only_if("is_sparse", otherwise=False)
+def _write_block(work: Frame, first: int, stop: int, writes_values: bool) -> bool:
+    """Write rows' stored values into the block, or zeros over them. Returns whether any is NaN."""
+    has_missing = False
+    for row in range(first, stop):
+        for cell in range(work.row_start[row], work.row_start[row + 1]):
+            value = where(writes_values, work.values[cell], 0.0)
+            work.X[work.columns[cell] * work.block_rows + row - first] = value
+            has_missing |= value != value
+    return has_missing
 
 
 @inlined
 def _walk_group(
-    work: Frame, nodes: Frame, tree: int, n_rows: int, has_missing: bool, arrived: Any
+    work: Frame, nodes: Frame, tree: int, first: int, n_rows: int, has_missing: bool, arrived: Any
 ) -> None:
     """Walk the rows listed in `scratch`, and list (row, ~payload) pairs in `arrived`."""
     root, n_leaves = 2 * nodes.node_start[tree], nodes.leaf_start[tree + 1] - nodes.leaf_start[tree]
@@ -94,21 +124,22 @@ def _walk_group(
     feature_mask = (1 << feature_bits) - 1
     rows, at = work.scratch, advance(work.scratch, _GROUP_ROWS)
     offsets = advance(at, _GROUP_ROWS)
+    feature_stride = where(work.is_sparse, work.block_rows, 1)
     for i in range(n_rows):
-        at[i], offsets[i] = 0, rows[i] * work.n_features
+        at[i], offsets[i] = 0, (rows[i] - first) * where(work.is_sparse, 1, work.n_features)
 
     n_steps, n_walking = bit_length(n_leaves - 1), n_rows  # the depth of a balanced tree
     while n_walking:
         for _ in range(n_steps):
             for i in range(n_walking):
                 link = as_int(links[2 * at[i]])
-                x = work.X[offsets[i] + (link & feature_mask)]
+                x = work.X[offsets[i] + (link & feature_mask) * feature_stride]
                 goes_right = as_int(x > thresholds[2 * at[i]])
                 if has_missing:
                     goes_right |= as_int(x != x) & (link >> feature_bits)
                 at[i] = (link >> child_shift) + goes_right
                 prefetch(thresholds, 2 * at[i])
-        n_steps, n_left = most(2, least(n_steps, 4)), 0
+        n_steps, n_left = where(work.is_sparse, 16, most(2, least(n_steps, 4))), 0
         for i in range(n_walking):
             # Each row is written to both lists, and only one list moves on: there is no branch.
             row, node, place = rows[i], at[i], 2 * (n_rows - n_walking + i - n_left)

@@ -1,5 +1,6 @@
 """Histogram one candidate and score its cuts. Specification: backends/array/scan.py
 
+`scanned` holds the amounts of the rows whose codes are given: for a dense table, all the node's.
 A histogram has two int64 per bin: a mass, and a sum of weight * target or the head of a chain of
 class cells. Bin -1 holds the missing values. Only occupied bins are visited, and each scan leaves
 the histogram empty, so a node's cost follows its rows.
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.numba.compile import inlined
+from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.machine import add_pair, advance, least, lowest_bit, most
 from gpuforest.backends.numba.weigh import WEIGHT_MASK
@@ -26,7 +27,7 @@ def bin_of(code: int, origin: int, shift: int, last_bin: int) -> int:
     return where(code == MISSING, -1, least(most(code - origin, 0) >> shift, last_bin))
 
 
-@inlined
+@only_if("by_classes", False, otherwise=0)
 def add_rows(
     work: Frame, codes: Any, n_rows: int, origin: int, shift: int, last_bin: int, is_plain: bool
 ) -> int:
@@ -34,7 +35,7 @@ def add_rows(
 
     `is_plain` says that every code lies in the range of the bins.
     """
-    bins, amounts, mask = advance(work.histogram, 2), work.amounts, 0
+    bins, amounts, mask = advance(work.histogram, 2), work.scanned, 0
     for i in range(n_rows):
         code = as_int(codes[i])
         place = (code - origin) >> shift if is_plain else bin_of(code, origin, shift, last_bin)
@@ -43,7 +44,7 @@ def add_rows(
     return mask
 
 
-@inlined
+@only_if("by_classes", otherwise=0)
 def add_class_rows(
     work: Frame, codes: Any, n_rows: int, origin: int, shift: int, last_bin: int, n_dense: int
 ) -> int:
@@ -52,7 +53,7 @@ def add_class_rows(
     With `n_dense` classes, `cells` holds each bin's weight of each class. With 0, the rows
     themselves are the cells: `chain` links those of one bin, counting from 1.
     """
-    bins, amounts, mask = advance(work.histogram, 2), work.amounts, 0
+    bins, amounts, mask = advance(work.histogram, 2), work.scanned, 0
     cells = advance(work.cells, n_dense)
     for i in range(n_rows):
         place = bin_of(as_int(codes[i]), origin, shift, last_bin)
@@ -106,7 +107,7 @@ def is_allowed(left: int, right: int, min_rows: int, min_weight: float) -> bool:
     return (least(left, right) >> 32 >= min_rows) & (as_float(lightest) >= min_weight)
 
 
-@inlined
+@only_if("by_classes", False, otherwise=(0.0, 0))
 def scan_means(
     work: Frame, n_occupied: int, missing_left: int, mass: int, total: int, min_weight: float
 ) -> tuple[float, int]:
@@ -129,7 +130,7 @@ def scan_means(
     return best, best_bin
 
 
-@inlined
+@only_if("by_classes", otherwise=0)
 def tabled_term(work: Frame, weight: int) -> int:
     """`class_term`, with small entropy terms looked up."""
     if work.rules.criterion != ENTROPY:
@@ -137,7 +138,7 @@ def tabled_term(work: Frame, weight: int) -> int:
     return work.tabled_terms[weight] if weight < N_TABLED_TERMS else entropy_term(weight)
 
 
-@inlined
+@only_if("by_classes", otherwise=(0.0, 0))
 def scan_classes(
     work: Frame,
     n_occupied: int,
@@ -149,7 +150,7 @@ def scan_classes(
     n_dense: int,
 ) -> tuple[float, int]:
     """As `scan_means`. `terms` is the sum of the node's class terms."""
-    bins, cells, amounts = advance(work.histogram, 2), advance(work.cells, n_dense), work.amounts
+    bins, cells, amounts = advance(work.histogram, 2), advance(work.cells, n_dense), work.scanned
     class_left, class_total, rules = work.class_left, work.class_total, work.rules
     for number in range(n_present):
         class_left[number] = 0

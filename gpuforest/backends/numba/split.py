@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.numba import scan
+from gpuforest.backends.numba import scan, sparse
 from gpuforest.backends.numba.candidates import draw_cut, draw_features, gather, mark_varying
 from gpuforest.backends.numba.compile import inlined, kernel
 from gpuforest.backends.numba.frame import Frame
@@ -131,6 +131,7 @@ def _best_split(
     none) and drawn threshold of the best split, and the slot of `gathered` that has its codes."""
     rules = work.rules
     mark_varying(work, entries, n_rows)
+    sparse.enter_node(work, entries, n_rows)
     n_bins = where(n_rows <= rules.small_node_rows, rules.small_node_bins, rules.max_bins)
     # Every feature that varies parts two rows equally well, and ties go to the first.
     n_wanted = where(n_rows == 2, 1, rules.max_features)
@@ -147,19 +148,25 @@ def _best_split(
         best_slot = where(best_slot < n_drawn, -1, best_slot)
         for slot in range(n_drawn):
             codes, feature = advance(work.gathered, slot * n_rows), work.features[slot]
-            lowest = code_bounds(work.bounds, codes, n_rows)
+            n_codes = n_rows
+            if work.is_sparse:
+                codes = work.gathered
+                n_codes = sparse.gather_stored(
+                    work, entries, n_rows, feature, n_present, mass, total
+                )
+            lowest = code_bounds(work.bounds, codes, n_codes)
             has_missing, highest = work.bounds[0] == MISSING, work.bounds[1]
             if work.bounds[0] == highest:
                 continue
             n_found += 1
             if work.random_cuts:
-                drawn, origin = draw_cut(work, key, feature, codes, n_rows, lowest, highest)
+                drawn, origin = draw_cut(work, key, feature, codes, n_codes, lowest, highest)
                 shift, last_bin = 0, 1
             else:
                 drawn, origin, shift = np.nan, lowest, bin_shift(highest - lowest, n_bins)
                 last_bin = (highest - lowest) >> shift
             score, last_left_bin, side = _best_cut(
-                work, codes, n_rows, origin, shift, last_bin, has_missing, n_present, mass, total,
+                work, codes, n_codes, origin, shift, last_bin, has_missing, n_present, mass, total,
                 min_weight,
             )  # fmt: skip
             if score > best:
@@ -168,9 +175,10 @@ def _best_split(
                 last_left = where(last_left_bin == last_bin, highest, last_left)
                 missing_left = where(has_missing, side, -1)
 
-    if best_slot < 0 and best > -np.inf:  # later candidates have taken its place
+    if (best_slot < 0 or work.is_sparse) and best > -np.inf:  # its codes are no longer there
         work.features[0], best_slot = best_feature, 0
         gather(work, entries, n_rows, as_int(1))
+        sparse.gather_all(work, entries, n_rows, best_feature)
     return best, best_feature, last_left, missing_left, best_drawn, best_slot
 
 

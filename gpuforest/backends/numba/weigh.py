@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.array.weigh import has_real_weights
-from gpuforest.backends.numba.compile import inlined
+from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.machine import least, most
 from gpuforest.core.elementwise import as_float, as_int
@@ -72,7 +72,7 @@ def fix_weights(work: Frame, entries: Any, n_rows: int, tree: int) -> float:
     return scale
 
 
-@inlined
+@only_if("by_classes", False, otherwise=(0.0, 0, 0))
 def fix_targets(work: Frame, entries: Any, n_rows: int) -> tuple[float, int, int]:
     """Put weight * target into `amounts[2 * i + 1]`.
 
@@ -100,7 +100,7 @@ def fix_targets(work: Frame, entries: Any, n_rows: int) -> tuple[float, int, int
     return scale if lowest < highest else 0.0, mass, total
 
 
-@inlined
+@only_if("by_classes", otherwise=(0, 0))
 def number_classes(work: Frame, entries: Any, n_rows: int) -> tuple[int, int]:
     """Number the classes present from 0, so that a node's cost does not grow with the others.
 

@@ -32,7 +32,7 @@ class Fixed(NamedTuple):
 
 
 class Frame:
-    """Fields are NumPy arrays, ints, floats, `Fixed` and other frames. It keeps its arrays alive."""
+    """Fields are NumPy arrays, ints, floats, `Fixed` and frames. It keeps its arrays alive."""
 
     def __init__(self, **fields: Any) -> None:
         self.__dict__.update(fields)

@@ -25,8 +25,8 @@ def weigh_classes(
     listed = [class_weight] if isinstance(class_weight, Mapping) else class_weight
     if len(listed) != len(outputs):
         raise ValueError(
-            "The number of elements in class_weight should match number of outputs: pass a list "
-            f"of {len(outputs)} dict(s), one for each column of y, not {len(listed)}."
+            f"class_weight needs a list of {len(outputs)} dict(s), one for each column of y, but "
+            f"has {len(listed)}."
         )
     return np.concatenate([_listed(*pair) for pair in zip(listed, outputs, strict=True)])
 

@@ -34,6 +34,11 @@ class IndependentForest(SupervisedTrees, EnsembleOfMembers):
 
     _tree_class: ClassVar[type[SingleTree]]
 
+    @property
+    def estimator(self) -> SingleTree:
+        """The kind of tree that the forest is made of, with that kind's defaults."""
+        return self._tree_class()
+
     def apply(self, X: Any) -> Array:
         """The leaf that each row reaches in each tree, as (n_rows, n_trees) int64.
 
@@ -171,8 +176,7 @@ class ForestClassifier(ClassifyingTrees, AveragingForest):
         counts = [len(classes) for classes in training.outputs]
         if self.oob_score and len(counts) > 1 and max(counts) > 2:
             raise ValueError(
-                "The type of target cannot be used to compute OOB estimates: with several "
-                f"outputs each may have two classes, but they have {counts}."
+                f"oob_score takes several outputs only of two classes each, but y's have {counts}."
             )
         if start.earlier is not None:
             known = self.classes_ if isinstance(self.classes_, list) else [self.classes_]

@@ -32,7 +32,8 @@ class RowDraws(NamedTuple):
         else:
             sizes = self.n_rows, self.n_draws
             places = draw_rows(tree_key[None], *sizes, self.weights, self.with_replacement)[0]
-        return places if self.rows is None else self.rows[places]
+        rows = places if self.rows is None else self.rows[places]
+        return rows.astype(np.int32) if rows[-1] < 2**31 else rows
 
 
 class Stage(NamedTuple):
@@ -63,6 +64,15 @@ class EnsembleOfMembers(_Stages, TreeEnsemble, ABC):
     def estimators_samples_(self) -> list[Array]:
         """The rows that each tree drew, in rising order and as often as it drew them."""
         return [stage.draws.of_tree(key) for _, stage, key in self._trees()]
+
+    def __len__(self) -> int:
+        return self._forest.n_trees
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[SingleTree]:
+        return iter(self.estimators_)
 
     @abstractmethod
     def _wrapped(self, member: SingleTree, tree: Forest, stage: Stage, key: Array) -> SingleTree:

@@ -62,23 +62,22 @@ def monotonic_of(monotonic_cst: Any, n_features: int, outputs: list[int]) -> Arr
     if monotonic_cst is None:
         return None
     if len(outputs) > 1:
-        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
+        raise ValueError(f"monotonic_cst is for one output, but y has {len(outputs)} columns.")
     if outputs[0] > 2:
         raise ValueError(
-            "Monotonicity constraints are not supported with multiclass classification: y has "
-            f"{outputs[0]} classes, and monotonic_cst is for the second of two."
+            f"monotonic_cst is for the second of two classes, but y has {outputs[0]} classes."
         )
     signs = as_host_array(monotonic_cst, "monotonic_cst")
     if signs.shape != (n_features,):
-        shape = len(signs) if signs.ndim == 1 else signs.shape
         raise ValueError(
-            f"monotonic_cst has shape {shape} but the input data X has {n_features} features."
+            f"monotonic_cst needs one sign for each of the {n_features} features of X, but has "
+            f"the shape {signs.shape}."
         )
     if not (is_sign := np.isin(signs, (-1, 0, 1))).all():
         feature = int(np.argmin(is_sign))
         raise ValueError(
-            "monotonic_cst must be None or an array-like of -1, 0 or 1, but feature "
-            f"{feature} has {signs.tolist()[feature]!r}."
+            f"monotonic_cst takes -1, 0 and 1, but feature {feature} has "
+            f"{signs.tolist()[feature]!r}."
         )
     return signs.astype(np.int8) if signs.any() else None
 

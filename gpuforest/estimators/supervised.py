@@ -232,12 +232,8 @@ def target_attributes(forest: Forest, classes: Any) -> dict[str, Any]:
 def _check_counts(y: Array, kept_y: Array) -> None:
     if y.min() < 0:
         row = int(np.nonzero(y < 0)[0][0])
-        raise ValueError(
-            "Some value(s) of y are negative which is not allowed for Poisson regression: row "
-            f"{row} is {y[row]}."
-        )
+        raise ValueError(f"criterion='poisson' takes no negative y, but row {row} is {y[row]}.")
     if not kept_y.any(axis=0).all():
         raise ValueError(
-            "Sum of y is not strictly positive which is necessary for Poisson regression: some "
-            "row with weight must be above 0, in each column."
+            "criterion='poisson' needs a positive y in some row with weight, in each column of y."
         )

@@ -122,7 +122,7 @@ def test_bad_sample_weights(cls, weights, message, device):
         ({0: -1}, "Got -1 for 0"),
         ({0: np.inf}, "Got inf for 0"),
         ({0: 1e308}, "beyond the range of float64"),
-        ([{0: 2}, {0: 2}], "list of 1 dict.*not 2"),
+        ([{0: 2}, {0: 2}], "list of 1 dict.*has 2"),
         ({"0": 2}, r"keys \['0'\] are not classes"),
     ],
 )
@@ -178,7 +178,7 @@ def test_a_bad_parameter(cls, name, device):
         (RandomForestRegressor, {"bootstrap": False, "max_samples": 5}, "max_samples=5 cannot"),
         (RandomForestRegressor, {"max_samples": 2**31}, "2,147,483,648 draws"),
         (RandomForestRegressor, {"max_samples": 1e308}, "draws, but a tree takes at most"),
-        (RandomForestRegressor, {"monotonic_cst": [1, 0]}, "shape 2 .* has 3 features"),
+        (RandomForestRegressor, {"monotonic_cst": [1, 0]}, r"3 features .* shape \(2,\)"),
         (RandomForestRegressor, {"monotonic_cst": [1, 0.5, 0]}, "feature 1 has 0.5"),
         (RandomForestClassifier, {"monotonic_cst": [1, 0, 0]}, "y has 3 classes"),
         (IsolationForest, {"max_features": 4}, "more than X has: 3 features"),
@@ -192,9 +192,9 @@ def test_parameters_that_do_not_go_together(cls, parameters, message, device):
 @pytest.mark.parametrize(
     ("parameters", "y", "message"),
     [
-        ({"criterion": "poisson"}, with_row_7(-1), "negative .* row 7 is -1"),
-        ({"criterion": "poisson"}, 0 * Y, "not strictly positive"),
-        ({"monotonic_cst": [1, 0, 0]}, np.c_[Y, Y], "multiple outputs"),
+        ({"criterion": "poisson"}, with_row_7(-1), "negative y, but row 7 is -1"),
+        ({"criterion": "poisson"}, 0 * Y, "needs a positive y"),
+        ({"monotonic_cst": [1, 0, 0]}, np.c_[Y, Y], "y has 2 columns"),
         ({}, with_row_7(-1e308), r"as large as 1e\+308.* 2 trees .* within 8.988e\+307"),
     ],
 )

@@ -12,6 +12,7 @@ import sklearn.tree
 from sklearn.utils import all_estimators
 
 import gpuforest
+from sklearn_suite.reasons import WORDING
 
 
 @cache
@@ -38,14 +39,28 @@ def pytest_collection_modifyitems(items):
         module = item.module.__name__
         for pattern, reason in accounts()[module].items():
             if pattern == item.originalname or fnmatchcase(item.name, pattern.replace("[", "[[]")):
-                item.add_marker(pytest.mark.xfail(reason=reason))
-                item.user_properties.append(("entry", f"{module}::{pattern}"))
+                item.user_properties += [("entry", f"{module}::{pattern}"), ("reason", reason)]
+                if reason != WORDING:
+                    item.add_marker(pytest.mark.xfail(reason=reason))
                 break
 
 
+@pytest.fixture(autouse=True)
+def any_wording(request, monkeypatch):
+    def without_match(expect):
+        def expect_any(*arguments, match=None, **options):
+            return expect(*arguments, **options)
+
+        return expect_any
+
+    if ("reason", WORDING) in request.node.user_properties:
+        for name in ("raises", "warns"):
+            monkeypatch.setattr(pytest, name, without_match(getattr(pytest, name)))
+
+
 def pytest_terminal_summary(terminalreporter):
-    failed = terminalreporter.stats.get("xfailed", [])
-    for reason, count in sorted(Counter(report.wasxfail for report in failed).items()):
+    reasons = Counter(recorded(terminalreporter, "reason", "xfailed", "passed"))
+    for reason, count in sorted(reasons.items()):
         terminalreporter.line(f"{count:5} {reason}")
     for entry in needless_entries(terminalreporter):
         terminalreporter.line(f"Accounted for, but passes: {entry}", red=True)
@@ -58,8 +73,10 @@ def pytest_sessionfinish(session):
 
 
 def needless_entries(reporter):
-    def entries(outcome):
-        reports = reporter.stats.get(outcome, [])
-        return {dict(report.user_properties).get("entry") for report in reports} - {None}
+    passed, failed = (set(recorded(reporter, "entry", x)) for x in ("xpassed", "xfailed"))
+    return sorted(passed - failed)
 
-    return sorted(entries("xpassed") - entries("xfailed"))
+
+def recorded(reporter, name, *outcomes):
+    reports = [report for outcome in outcomes for report in reporter.stats.get(outcome, [])]
+    return [x for report in reports for key, x in report.user_properties if key == name]

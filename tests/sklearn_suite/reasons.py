@@ -1,8 +1,12 @@
-"""The three reasons for which one of scikit-learn's tests may fail on gpuforest's classes."""
+"""The reasons for which one of scikit-learn's tests may fail on gpuforest's classes."""
 
 from pathlib import Path
 
 MANUAL = Path(__file__).resolve().parents[2] / "docs" / "scikit-learn.md"
+
+
+# Not a failure: a test with this reason must pass, but on the types of errors and warnings alone.
+WORDING = "passes but for the wording of a message"
 
 
 def private(detail):

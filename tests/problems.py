@@ -122,6 +122,8 @@ def solve(backend, problem):
         forest = grow.grow_forest(backend, table, plan, range(problem.n_trees))
     host = forest.on_host()
     found |= {"leaf_start": host.leaf_start, **host.branches._asdict(), **host.leaves._asdict()}
+    if host.stated is not None:
+        found |= host.stated._asdict()
     found["prediction"] = predict.mean_prediction(backend, forest, problem.X_test)
     found["leaves"] = predict.find_leaves(backend, forest, problem.X_test)
     if isinstance(plan.sampler, sampling.Bootstrap):

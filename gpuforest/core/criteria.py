@@ -7,6 +7,8 @@ Two-class Gini is twice the variance of a 0/1 target, so it shares squared error
 class criteria are a sum of one integer `class_term` per class, which can be kept up row by row.
 """
 
+import math
+
 from gpuforest.core.elementwise import (
     Array,
     as_float,
@@ -43,16 +45,38 @@ def mean_gain(criterion: int, score: Array, weight: Array) -> Array:
 
 
 @formula
-def entropy_term(weight: Array) -> Array:
-    """weight * log2(weight) in fixed point. Libraries' logarithms differ in their last bits."""
-    x = as_float(weight)
+def log2(x: Array) -> Array:
+    """For a normal float64, and finite at 0. Libraries' logarithms differ in their last bits."""
     exponent = (float_bits(x * 1.4142135623730951) >> 52) - 1023
     mantissa = float_from_bits(float_bits(x) - (exponent << 52))  # within a factor sqrt(2) of 1
     z = (mantissa - 1.0) / (mantissa + 1.0)
     q = z * z
     series = 1 / 9 + q * (1 / 11 + q * (1 / 13 + q * (1 / 15 + q * (1 / 17))))
     series = 1.0 + q * (1 / 3 + q * (1 / 5 + q * (1 / 7 + q * series)))  # atanh(z) / z
-    return as_int(x * (as_float(exponent) + 2.8853900817779268 * z * series) * ENTROPY_SCALE)
+    return as_float(exponent) + 2.8853900817779268 * z * series
+
+
+@formula
+def entropy_term(weight: Array) -> Array:
+    """weight * log2(weight) in fixed point."""
+    x = as_float(weight)
+    return as_int(x * log2(x) * ENTROPY_SCALE)
+
+
+@formula
+def poisson_loss(ratio: Array) -> Array:
+    """Half the Poisson deviance of `ratio` from 1. It is flat there, so rounding does no harm."""
+    return ratio * log2(ratio) * 0.6931471805599453 - (ratio - 1.0)
+
+
+@formula
+def poisson_score(
+    weight_left: Array, mean_left: Array, weight_right: Array, mean_right: Array, mean: Array
+) -> Array:
+    """The gain itself, as the deviance of the sides' means. Neither may predict 0."""
+    left = as_float(weight_left) * poisson_loss(mean_left / mean)
+    right = as_float(weight_right) * poisson_loss(mean_right / mean)
+    return where((mean_left > 0) & (mean_right > 0), (left + right) * mean, -math.inf)
 
 
 @formula

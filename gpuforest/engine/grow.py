@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuforest.backends.array.split import open_nodes
+from gpuforest.backends.array.stated import with_stated_nodes
 from gpuforest.backends.protocol import Backend, Grower
 from gpuforest.backends.workers import runs
 from gpuforest.core import keys
@@ -14,7 +15,7 @@ from gpuforest.core.codes import EXACT_BINS, MAX_CODES, MAX_EXACT_CODES
 from gpuforest.core.criteria import SQUARED_ERROR
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import ClassLeaves, Forest
-from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target
+from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target, states_nodes
 from gpuforest.engine.best_first import BestFirst, some_splits
 from gpuforest.engine.prune import surviving_splits
 from gpuforest.engine.sampling import RowSampler, feature_pools
@@ -116,7 +117,11 @@ def _finish(backend: Backend, table: Table, plan: Plan, bag: Bag, splits: Splits
     leaf_start = backend.to_host(leaf_start).astype(np.int64)
     sizes = leaf_start, table.n_features, plan.target.n_outputs
     exponent = np.full(bag.n_trees, _gain_exponent(plan), dtype=np.int32)
-    return Forest(branches, leaves, *sizes, exponent, plan.target.class_counts)
+    forest = Forest(branches, leaves, *sizes, exponent, plan.target.class_counts)
+    if not states_nodes(plan.target, plan.rules):
+        return forest
+    criterion = plan.rules.criterion
+    return with_stated_nodes(forest, plan.target, bag, criterion, leaf_bounds, backend.workers)
 
 
 def _gain_exponent(plan: Plan) -> int:
@@ -139,15 +144,16 @@ def _fill_bag(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> B
 
     if plan.balance_each_tree:
         totals = _class_totals(backend, plan.target, bag)
-        n_present = np.count_nonzero(totals, axis=1, keepdims=True)
-        balanced = totals.sum(axis=1, keepdims=True) / n_present / np.where(totals, totals, np.inf)
+        outputs = np.split(totals, np.cumsum(plan.target.class_counts[:-1], dtype=int), axis=1)
+        balanced = np.hstack([_balancing_weights(output) for output in outputs])
         bag = bag._replace(class_weights=backend.to_device(unit_weights(balanced, 1.0)))
     elif plan.class_weights is not None:
         class_weights = np.tile(plan.class_weights, (n_trees, 1))
         bag = bag._replace(class_weights=backend.to_device(class_weights))
 
     if plan.rules.min_weight_fraction or plan.rules.min_gain_fraction:
-        tree_weight = _class_totals(backend, plan.target, bag).sum(axis=1)
+        n_copies = len(plan.target.class_counts) or 1  # each output's classes hold all the weight
+        tree_weight = _class_totals(backend, plan.target, bag).sum(axis=1) / n_copies
         bag = bag._replace(tree_weight=backend.to_device(tree_weight))
 
     if plan.n_pooled_features is not None:
@@ -155,6 +161,11 @@ def _fill_bag(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> B
         pools = feature_pools(tree_keys, *sizes, plan.pools_with_replacement)
         bag = bag._replace(feature_pool=backend.to_device(pools))
     return bag
+
+
+def _balancing_weights(totals: Array) -> Array:
+    n_present = np.count_nonzero(totals, axis=1, keepdims=True)
+    return totals.sum(axis=1, keepdims=True) / n_present / np.where(totals, totals, np.inf)
 
 
 def _class_totals(backend: Backend, target: Target, bag: Bag) -> Array:

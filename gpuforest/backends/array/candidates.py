@@ -1,105 +1,156 @@
-"""Choose each node's candidate features, and bin their codes."""
+"""Choose each node's candidate features, and bin their codes.
+
+Nodes are taken a group at a time, and their codes form a matrix: a line for each *look* that the
+nodes take at a feature, and a column for each of their rows.
+"""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from array_api_compat import array_namespace
 
 from gpuforest.backends.array.gather import codes_at
-from gpuforest.backends.array.primitives import Segments, scatter, true_places
-from gpuforest.backends.array.scan import MISSING_BIN
+from gpuforest.backends.array.primitives import Segments, is_on_host, pick, scatter, true_places
+from gpuforest.backends.array.weigh import Amounts
+from gpuforest.backends.workers import runs
 from gpuforest.core import keys
 from gpuforest.core.codes import MISSING, between, bin_shift
-from gpuforest.core.elementwise import Array, as_int
+from gpuforest.core.elementwise import Array, as_int, indexable
 from gpuforest.core.records import LOOKS_PER_CANDIDATE, Bag, Level, Rules, Table
 
-NO_CODE = 2**32  # above every code
-_CODES_AT_ONCE = 2**20
+NO_CODE = 2**31 - 1  # no code is above it
+MISSING_BIN = -1  # values fill the bins from 0 up
+
+# A CPU wants a group's arrays in its cache, and a GPU wants few launches.
+HOST_CODES_AT_ONCE, DEVICE_CODES_AT_ONCE = 2**16, 2**22
+
+
+class Looks(NamedTuple):
+    """Some features of each of some nodes."""
+
+    feature: Array  # (n_looks, n_nodes) int64
+    lowest: Array  # (n_looks, n_nodes) int32; the lowest code present, MISSING aside
+    highest: Array  # (n_looks, n_nodes) int32
+    varies: Array  # (n_looks, n_nodes) bool
+    codes: Array  # (n_looks, n_entries) int32
+    has_missing: bool
 
 
 class Candidates(NamedTuple):
-    """(node, feature) pairs in which the feature varies, by node and then in the node's order."""
+    """Looks of a group of nodes, in each node's order."""
 
-    node: Array  # (n_candidates,) int64
-    feature: Array  # (n_candidates,) int64
-    lowest: Array  # (n_candidates,) int64; the lowest code present, MISSING aside
-    highest: Array  # (n_candidates,) int64
-    segments: Segments  # the rows of each
-    entry: Array  # (n_entries,) int64; index into the level's rows
-    codes: Array  # (n_entries,) int64
+    node: Array  # (n_nodes,) int64; within the level
+    amounts: Amounts
+    looks: Looks
+    taken: Array  # (n_looks, n_nodes) bool; the look is one of the node's candidates
+
+
+def look_at(table: Table, nodes: Segments, rows: Array, feature: Array) -> Looks:
+    xp = nodes.xp
+    codes = xp.astype(codes_at(table, rows, nodes.spread(feature)), xp.int32)
+    lowest, highest = nodes.min(codes), nodes.max(codes)
+    varies, has_missing = lowest != highest, bool(xp.any(lowest == MISSING))
+    if has_missing:
+        lowest = xp.minimum(nodes.min(xp.where(codes == MISSING, NO_CODE, codes)), highest)
+    return Looks(feature, lowest, highest, varies, codes, has_missing)
 
 
 def find_candidates(
-    table: Table, bag: Bag, rules: Rules, level: Level, nodes: Segments, rows: Array, wanted: Array
+    table: Table, bag: Bag, rules: Rules, level: Level, amounts: Amounts
 ) -> Iterator[Candidates]:
-    """Walk the feature order of the `wanted` nodes, a few features at a time.
+    """Walk the feature order of the impure nodes, a few features at a time.
 
     A node takes the first `max_features` that vary in it. It looks at no more than
     LOOKS_PER_CANDIDATE times that many, but always on until one varies.
     """
-    xp = array_namespace(rows)
+    xp = amounts.nodes.xp
     n_pooled = table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]
     max_looks = LOOKS_PER_CANDIDATE * rules.max_features
+    at_once = HOST_CODES_AT_ONCE if is_on_host(level.key) else DEVICE_CODES_AT_ONCE
     n_found = xp.zeros(level.n_nodes, dtype=xp.int64)
-    looking, n_looked = true_places(wanted), 0
+
+    def search(node: Array, first_look: int, n_looks: int) -> Iterator[Candidates]:
+        group = amounts.of_nodes(node)
+        for run in runs(n_looks, 2 * at_once // group.nodes.n_elements):
+            look = xp.arange(first_look + run.start, first_look + run.stop)[:, None]
+            feature = _features(bag, level, node, look, n_pooled)
+            looks = look_at(table, group.nodes, group.rows, feature)
+            n_varied = n_found[node] + xp.cumulative_sum(as_int(looks.varies), axis=0)
+            n_allowed = xp.where(look < max_looks, xp.full_like(look, rules.max_features), 1)
+            taken = looks.varies & (n_varied <= n_allowed)
+            n_taken = xp.sum(as_int(taken), axis=0)
+            scatter(n_found, node, n_found[node] + n_taken)
+            if most_taken := int(xp.max(n_taken)):
+                yield _without_idle_looks(Candidates(node, group, looks, taken), most_taken)
+
+    looking, n_looked = true_places(~amounts.is_pure), 0
     while looking.shape[0] and n_looked < n_pooled:
-        affordable = max(1, _CODES_AT_ONCE // int(xp.sum(nodes.size[looking])))
-        n_looks = min(affordable, max(rules.max_features, n_looked), n_pooled - n_looked)
-        looks = xp.arange(n_looked, n_looked + n_looks, dtype=xp.int64)[None, :]
-        node = xp.reshape(xp.broadcast_to(looking[:, None], (looking.shape[0], n_looks)), (-1,))
-        feature = xp.reshape(_features(bag, level, looking, looks, n_pooled), (-1,))
-
-        looked = Segments.of_sizes(nodes.size[node])
-        entry = looked.count_from(nodes.start[node])
-        codes = as_int(codes_at(table, rows[entry], looked.spread(feature)))
-        lowest, highest = looked.min(xp.where(codes == MISSING, NO_CODE, codes)), looked.max(codes)
-        varies = xp.reshape(looked.min(codes) != highest, (-1, n_looks))
-
-        n_before = n_found[looking][:, None] + xp.cumulative_sum(as_int(varies), axis=1)
-        n_before -= as_int(varies)
-        taken = varies & (n_before < rules.max_features) & ((looks < max_looks) | (n_before == 0))
-        found = n_found[looking] + xp.count_nonzero(taken, axis=1)
-        scatter(n_found, looking, found)
+        n_looks = min(max(rules.max_features, n_looked), n_pooled - n_looked)
+        for node in _groups(looking, amounts.nodes.size[looking], max(1, at_once // n_looks)):
+            yield from search(node, n_looked, n_looks)
         n_looked += n_looks
-        looking = looking[(found < rules.max_features) if n_looked < max_looks else (found == 0)]
-
-        taken = xp.reshape(taken, (-1,))
-        if xp.all(taken):
-            yield Candidates(node, feature, lowest, highest, looked, entry, codes)
-        elif xp.any(taken):
-            kept = looked.spread(taken)
-            pairs = (x[taken] for x in (node, feature, lowest, highest))
-            yield Candidates(
-                *pairs, Segments.of_sizes(looked.size[taken]), entry[kept], codes[kept]
-            )
+        looking = looking[n_found[looking] < (rules.max_features if n_looked < max_looks else 1)]
 
 
-def _features(bag: Bag, level: Level, node: Array, looks: Array, n_pooled: int) -> Array:
+def _groups(node: Array, size: Array, n_rows: int) -> Iterator[Array]:
+    """Runs of nodes that hold about `n_rows` rows, or one larger node."""
+    stretch = array_namespace(size).cumulative_sum(size) // n_rows
+    for start, stop in pairwise(indexable(Segments.of_equal(stretch).bounds).tolist()):
+        yield node[start:stop]
+
+
+def _features(bag: Bag, level: Level, node: Array, look: Array, n_pooled: int) -> Array:
     xp = array_namespace(node)
-    orders = keys.feature_orders(n_pooled)
-    key = level.key[node][:, None]
-    cell = keys.order_cell(key, looks, len(orders), n_pooled)
-    feature = keys.rotate_feature(key, as_int(xp.asarray(orders.ravel())[cell]), n_pooled)
+    orders, key = keys.feature_orders(n_pooled), level.key[node]
+    cell = keys.order_cell(key, look, len(orders), n_pooled)
+    feature = keys.rotate_feature(key, as_int(pick(xp.asarray(orders), cell)), n_pooled)
     if bag.feature_pool is None:
         return feature
-    return as_int(bag.feature_pool[as_int(level.tree[node])[:, None], feature])
+    return as_int(pick(bag.feature_pool, as_int(level.tree[node]) * n_pooled + feature))
 
 
-def bin_codes(table: Table, rules: Rules, level: Level, found: Candidates) -> tuple[Array, Array]:
-    """The bin of each code, and each candidate's random threshold or NaN."""
-    xp = array_namespace(found.codes)
-    spread = found.segments.spread
-    if rules.random_cuts:
-        base = table.first_code[found.feature] - 1
-        fraction = keys.uniform(keys.derive(level.key[found.node], keys.FIRST_CUT + found.feature))
-        low, high = table.highest[base + found.lowest], table.lowest[base + found.highest]
-        drawn = between(low, high, fraction)
-        values = table.lowest[spread(base) + xp.where(found.codes == MISSING, 1, found.codes)]
-        bins = as_int(values > spread(drawn))
+def _without_idle_looks(found: Candidates, n_kept: int) -> Candidates:
+    """Where no node takes nearly all its looks, keep the `n_kept` first, candidates foremost."""
+    looks, nodes = found.looks, found.amounts.nodes
+    if 4 * n_kept > 3 * found.taken.shape[0]:
+        return found
+    xp = nodes.xp
+    is_idle = as_int(xp.permute_dims(~found.taken, (1, 0)))
+    look = xp.permute_dims(xp.argsort(is_idle, axis=1, stable=True)[:, :n_kept], (1, 0))
+    cell = look * nodes.n_segments + xp.arange(nodes.n_segments)
+    codes = pick(looks.codes, nodes.spread(look * nodes.n_elements) + xp.arange(nodes.n_elements))
+    kept = Looks._make([*(pick(x, cell) for x in looks[:4]), codes, looks.has_missing])
+    return found._replace(looks=kept, taken=pick(found.taken, cell))
+
+
+def bin_codes(table: Table, rules: Rules, nodes: Segments, key: Array, looks: Looks) -> Array:
+    """The int32 bin of each code. With random cuts, that is the number of them below its value."""
+    xp = nodes.xp
+    if rules.n_random_cuts:
+        values = pick(table.lowest, nodes.spread(_code_base(table, looks)) + looks.codes)
+        bins = xp.zeros(values.shape, dtype=xp.int32)
+        for drawn in random_thresholds(table, rules, key, looks):
+            bins += xp.astype(values > nodes.spread(drawn), xp.int32)
     else:
-        is_small = found.segments.size <= rules.small_node_rows
-        n_bins = xp.where(is_small, xp.full_like(found.node, rules.small_node_bins), rules.max_bins)
-        shift = bin_shift(found.highest - found.lowest, n_bins)
-        drawn = xp.full(shift.shape, xp.nan, dtype=xp.float64)
-        bins = (found.codes - spread(found.lowest)) >> spread(shift)
-    return xp.where(found.codes == MISSING, MISSING_BIN, bins + 1), drawn
+        is_small = nodes.size <= rules.small_node_rows
+        n_bins = xp.where(is_small, xp.full_like(nodes.size, rules.small_node_bins), rules.max_bins)
+        shift = bin_shift(as_int(looks.highest - looks.lowest), n_bins)
+        bins = looks.codes - nodes.spread(looks.lowest)
+        bins >>= nodes.spread(xp.astype(shift, xp.int32))
+    return xp.where(looks.codes == MISSING, MISSING_BIN, bins) if looks.has_missing else bins
+
+
+def random_thresholds(table: Table, rules: Rules, key: Array, looks: Looks) -> Iterator[Array]:
+    """For each of the rules' random cuts, the (n_looks, n_nodes) thresholds."""
+    base = _code_base(table, looks)
+    low, high = pick(table.highest, base + looks.lowest), pick(table.lowest, base + looks.highest)
+    first_key = keys.derive(key, keys.FIRST_CUT + looks.feature)
+    yield between(low, high, keys.uniform(first_key))
+    for draw in range(1, rules.n_random_cuts):
+        yield between(low, high, keys.uniform(keys.derive_for(first_key, draw)))
+
+
+def _code_base(table: Table, looks: Looks) -> Array:
+    """Plus a code, its place in the value tables. MISSING finds some other value there."""
+    return pick(table.first_code, looks.feature) - 1

@@ -2,8 +2,8 @@
 
 from array_api_compat import array_namespace
 
-from gpuforest.backends.array.primitives import Segments, sorting_order
-from gpuforest.backends.array.weigh import real_weights
+from gpuforest.backends.array.primitives import Segments, flat, pick, sort_with_order
+from gpuforest.backends.array.weigh import outputs_at, real_weights
 from gpuforest.core.elementwise import Array, as_float, as_int
 from gpuforest.core.fixed_point import (
     fixed_product,
@@ -16,39 +16,61 @@ from gpuforest.core.forest import ClassLeaves, Leaves, MeanLeaves
 from gpuforest.core.records import ROW_MASK, Bag, Target
 
 
+class Averages:
+    """Weighted means over the rows of each of some nodes, in the fixed point of a leaf."""
+
+    def __init__(self, nodes: Segments, real_weight: Array) -> None:
+        self.nodes, self.scale = nodes, leaf_scale(nodes.max(real_weight), nodes.size)
+        self._real_weight, self._row_scale = real_weight, nodes.spread(self.scale)
+        self.weight = fixed_weight(real_weight, self._row_scale)
+        self.total = nodes.sum(self.weight)
+
+    def mean(self, y: Array) -> tuple[Array, Array]:
+        """The mean of `y` along its last axis, and a power of two above its range."""
+        nodes = self.nodes
+        lowest, highest = nodes.min(y), nodes.max(y)
+        span = power_above(highest - lowest)
+        fraction = (y - nodes.spread(lowest)) / nodes.spread(span)
+        return leaf_mean(lowest, highest, self._sum(fraction), self.total), span
+
+    def deviation(self, y: Array, mean: Array, span: Array) -> Array:
+        error = (y - self.nodes.spread(mean)) / self.nodes.spread(span)
+        return self.nodes.xp.sqrt(as_float(self._sum(error * error)) / as_float(self.total)) * span
+
+    def _sum(self, fraction: Array) -> Array:
+        return self.nodes.sum(fixed_product(self._real_weight, self._row_scale, fraction))
+
+
 def summarise_leaves(target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
     xp = array_namespace(leaf_bounds)
-    leaves = Segments(leaf_bounds)
-    rows = bag.entries & ROW_MASK
-    real = real_weights(target, bag, bag.entries, Segments(xp.asarray(bag.tree_start)).owner)
-    scale = leaf_scale(leaves.max(real), leaves.size)
-    row_scale = leaves.spread(scale)
-    weight = fixed_weight(real, row_scale)
-    n_rows = xp.astype(leaves.size, xp.int32)
+    leaves, tree = Segments(leaf_bounds), Segments(xp.asarray(bag.tree_start)).owner
+    averages = Averages(leaves, real_weights(target, bag, bag.entries, tree))
+    y, n_rows = outputs_at(target, bag.entries & ROW_MASK), xp.astype(leaves.size, xp.int32)
 
     if target.values is None:
-        keys = leaves.owner * target.n_classes + as_int(xp.take(target.labels, rows))
-        order = sorting_order(keys)
-        cells = Segments.of_equal(keys[order])
-        cell_keys = keys[order[cells.start]]
+        keys, order = sort_with_order(flat(leaves.owner * target.n_classes + as_int(y)))
+        cells = Segments.of_equal(keys)
+        cell_keys = as_int(keys[cells.start])
         leaf = cell_keys // target.n_classes
+        weight = cells.sum(pick(averages.weight, order % leaves.n_elements))
         return ClassLeaves(
             n_rows=n_rows,
             n_cells=xp.astype(Segments.of_equal(leaf).size, xp.int32),
             label=xp.astype(cell_keys % target.n_classes, xp.int32),
-            weight=as_float(cells.sum(weight[order])) / scale[leaf] * target.weight_unit,
+            weight=as_float(weight) / averages.scale[leaf] * target.weight_unit,
         )
 
-    y = target.values[rows]
-    lowest, highest, total = leaves.min(y), leaves.max(y), leaves.sum(weight)
-    span = power_above(highest - lowest)
-    fraction = (y - leaves.spread(lowest)) / leaves.spread(span)
-    mean = leaf_mean(lowest, highest, leaves.sum(fixed_product(real, row_scale, fraction)), total)
-    error = (y - leaves.spread(mean)) / leaves.spread(span)
-    squares = as_float(leaves.sum(fixed_product(real, row_scale, error * error)))
+    mean, span = averages.mean(y)
     return MeanLeaves(
         n_rows=n_rows,
-        weight=as_float(total) / scale * target.weight_unit,
-        mean=mean * target.unit,
-        deviation=xp.sqrt(squares / as_float(total)) * span * target.unit,
+        weight=as_float(averages.total) / averages.scale * target.weight_unit,
+        mean=leaf_columns(mean * target.unit),
+        deviation=leaf_columns(averages.deviation(y, mean, span) * target.unit),
     )
+
+
+def leaf_columns(x: Array) -> Array:
+    """From (n_targets, n_leaves) to the contiguous shape that `MeanLeaves` has."""
+    xp = array_namespace(x)
+    by_leaf = flat(xp.permute_dims(x, (1, 0)))
+    return by_leaf if x.shape[0] == 1 else xp.reshape(by_leaf, x.shape[::-1])

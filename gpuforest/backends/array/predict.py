@@ -1,13 +1,14 @@
 """Walk rows down the trees."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
+import numpy as np
 from array_api_compat import array_namespace
 
 from gpuforest.backends.array.primitives import (
     Segments,
     exact_float64,
-    running_total,
     scatter,
     true_places,
 )
@@ -16,6 +17,14 @@ from gpuforest.core.elementwise import Array, as_float, as_int
 from gpuforest.core.forest import ClassLeaves, Forest
 
 _WALKS_AT_ONCE = 2**18
+
+
+class Cells(NamedTuple):
+    """What leaves add to a prediction of several columns."""
+
+    start: Array  # (n_leaves + 1,) int64; the first cell of each leaf
+    column: Array  # (n_cells,) int32
+    amount: Array  # (n_cells,) float64; a class's share of its output, or an output's mean
 
 
 def find_leaves(forest: Forest, X: Array, workers: Workers) -> Array:
@@ -35,28 +44,42 @@ def add_leaves(
     for index, leaf in enumerate(_walk(forest, X, workers, trees)):
         rows = xp.arange(X.shape[0]) if counts is None else true_places(counts[index, :] == 0)
         leaf = leaf[rows] + int(forest.leaf_start[trees.start + index])
-        if isinstance(forest.leaves, ClassLeaves):
-            cell_start, share = forest.cached("shares", lambda: class_shares(forest.leaves))
-            cells = Segments.of_sizes(forest.leaves.n_cells[leaf])
-            cell = cells.count_from(cell_start[leaf])
-            place = cells.spread(rows) * forest.n_outputs + as_int(forest.leaves.label[cell])
-            amount = share[cell]
+        if has_cells(forest):
+            start, column, amounts = forest.cached("cells", lambda: leaf_cells(forest))
+            cells = Segments.of_sizes(start[leaf + 1] - start[leaf])
+            cell = cells.count_from(start[leaf])
+            place = cells.spread(rows) * forest.n_outputs + as_int(column[cell])
+            amount = amounts[cell]
         else:
             place, amount = rows, forest.leaves.mean[leaf]
         flat = xp.reshape(sums, (-1,), copy=False)
         scatter(flat, place, flat[place] + amount)
 
 
-def class_shares(leaves: ClassLeaves) -> tuple[Array, Array]:
-    """The first cell of each leaf, and each cell's share of its leaf's weight."""
-    cell_start, weight = running_total(leaves.n_cells), as_float(leaves.weight)
-    total = weight[cell_start[:-1]]
-    leaf, n_added = true_places(leaves.n_cells > 1), 1
-    while leaf.shape[0]:  # cell after cell, as the other backends add them
-        scatter(total, leaf, total[leaf] + weight[cell_start[leaf] + n_added])
+def has_cells(forest: Forest) -> bool:
+    return forest.n_outputs > 1 or isinstance(forest.leaves, ClassLeaves)
+
+
+def leaf_cells(forest: Forest) -> Cells:
+    leaves, xp = forest.leaves, array_namespace(forest.leaves.weight)
+    if not isinstance(leaves, ClassLeaves):
+        column = xp.tile(xp.arange(forest.n_outputs, dtype=xp.int32), (forest.n_leaves,))
+        start = xp.arange(forest.n_leaves + 1, dtype=xp.int64) * forest.n_outputs
+        return Cells(start, column, xp.reshape(leaves.mean, (-1,)))
+
+    outputs = of_leaves = Segments.of_sizes(leaves.n_cells)
+    if forest.class_counts:
+        output = xp.asarray(np.repeat(np.arange(forest.n_targets), forest.class_counts))
+        key = of_leaves.owner * forest.n_targets + output[as_int(leaves.label)]
+        outputs = Segments.of_equal(key)
+    weight = as_float(leaves.weight)
+    total, unfinished, n_added = weight[outputs.start], true_places(outputs.size > 1), 1
+    while unfinished.shape[0]:  # cell after cell, as the other backends add them
+        scatter(total, unfinished, total[unfinished] + weight[outputs.start[unfinished] + n_added])
         n_added += 1
-        leaf = leaf[as_int(leaves.n_cells[leaf]) > n_added]
-    return cell_start, weight / Segments(cell_start).spread(total)
+        unfinished = unfinished[outputs.size[unfinished] > n_added]
+    label = xp.astype(leaves.label, xp.int32, copy=False)
+    return Cells(of_leaves.bounds, label, weight / outputs.spread(total))
 
 
 def _walk(

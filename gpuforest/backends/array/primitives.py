@@ -13,6 +13,37 @@ def scatter(target: Array, index: Array, values: Any) -> None:
     indexable(target)[indexable(index)] = indexable(values) if hasattr(values, "shape") else values
 
 
+def scatter_add(n_cells: int, index: Array, values: Array) -> Array:
+    """The int64 sums of the `values` with each `index`; both are 1-D."""
+    xp = array_namespace(index)
+    sums = xp.zeros(n_cells, dtype=xp.int64)
+    unsigned = (indexable(x).view(np.uint64) for x in (sums, values))  # as atomics need
+    _ufuncs(index).add.at(next(unsigned), indexable(index), next(unsigned))
+    return sums
+
+
+def pick(x: Array, index: Array) -> Array:
+    """The elements of the flattened `x` at an index of any shape."""
+    return _like(index, indexable(x).take(indexable(index)))
+
+
+def flat(x: Array) -> Array:
+    return _like(x, indexable(x).reshape(-1))
+
+
+def is_on_host(x: Array) -> bool:
+    return type(indexable(x)) is np.ndarray
+
+
+def _ufuncs(x: Array) -> Any:
+    return array_namespace(x) if is_cupy_array(x) else np
+
+
+def _like(x: Array, result: Array) -> Array:
+    """A NumPy or CuPy result, in the namespace of `x`."""
+    return result if hasattr(x, "view") else array_namespace(x).asarray(result)
+
+
 def exact_float64(x: Array) -> Array:
     """Convert to float64, keeping the float32 subnormals that CuPy would flush to zero."""
     xp = array_namespace(x)
@@ -23,41 +54,55 @@ def exact_float64(x: Array) -> Array:
     return xp.where((bits & 0x7F800000) == 0, subnormal, as_float(x))
 
 
-def sorting_order(keys: Array) -> Array:
-    """The stable order of non-negative int64 keys."""
-    xp = array_namespace(keys)
-    n_bits = int(keys.shape[0]).bit_length()
-    if keys.shape[0] == 0 or int(xp.max(keys)) >> (63 - n_bits):
-        return as_int(xp.argsort(keys, stable=True))
+def sort_with_order(keys: Array) -> tuple[Array, Array]:
+    """Non-negative int64 keys sorted along the last axis, and their stable order."""
+    xp, n = array_namespace(keys), int(keys.shape[-1])
+    n_bits = n.bit_length()
+    n_packed_bits = n_bits + int(xp.max(keys)).bit_length() if n else 64
+    if n_packed_bits > 63:
+        order = as_int(xp.argsort(keys, stable=True))
+        return xp.take_along_axis(keys, order, axis=-1), order
     # Sorting values is several times faster than sorting indices.
-    packed = (keys << n_bits) | xp.arange(keys.shape[0], dtype=xp.int64)
-    return xp.sort(packed, stable=False) & ((1 << n_bits) - 1)
+    dtype = xp.int32 if n_packed_bits < 32 and is_on_host(keys) else xp.int64
+    packed = xp.astype(keys, dtype, copy=False) << n_bits
+    packed |= xp.arange(n, dtype=dtype)
+    indexable(packed).sort()
+    return packed >> n_bits, xp.astype(packed & ((1 << n_bits) - 1), xp.int64, copy=False)
+
+
+def sorting_order(keys: Array) -> Array:
+    return sort_with_order(keys)[1]
 
 
 def running_total(x: Array) -> Array:
     """The int64 sums of x[:0], x[:1], ... x[:n]. Differences stay right if they wrap."""
     xp = array_namespace(x)
-    return xp.cumulative_sum(xp.astype(x, xp.int64, copy=False), include_initial=True)
+    if not is_on_host(x):
+        return xp.cumulative_sum(xp.astype(x, xp.int64, copy=False), include_initial=True)
+    total = np.empty(x.shape[0] + 1, dtype=np.int64)
+    total[0] = 0
+    np.add.accumulate(indexable(x).astype(np.int64, copy=False), out=total[1:])
+    return _like(x, total)
 
 
 def true_places(mask: Array) -> Array:
-    return as_int(array_namespace(mask).nonzero(mask)[0])
+    xp = array_namespace(mask)
+    return xp.astype(xp.nonzero(mask)[0], xp.int64, copy=False)
 
 
 class Segments:
-    """Non-empty runs that cover an array, and reductions over them.
+    """Non-empty runs that cover the last axis of an array, and reductions over them.
 
     bounds 0 2 5  ->  owner 0 0 1 1 1
     """
 
     def __init__(self, bounds: Array) -> None:
-        self.xp = xp = array_namespace(bounds)
+        self.xp = array_namespace(bounds)
         self.bounds = bounds = as_int(bounds)
         self.start, self.stop = bounds[:-1], bounds[1:]
         self.size = self.stop - self.start
-        opens = xp.zeros(int(bounds[-1]), dtype=xp.int64)
-        scatter(opens, self.start[1:] if self.start.shape[0] else self.start, 1)
-        self.owner = xp.cumulative_sum(opens)
+        self.n_segments, self.n_elements = int(self.start.shape[0]), int(bounds[-1])
+        self._is_on_host, self._owner = is_on_host(bounds), None
 
     @classmethod
     def of_sizes(cls, sizes: Array) -> "Segments":
@@ -70,34 +115,54 @@ class Segments:
         end = xp.ones(1, dtype=xp.bool)
         return cls(true_places(xp.concat([end, keys[1:] != keys[:-1], end])))
 
+    @property
+    def owner(self) -> Array:
+        if self._owner is None:
+            opens = self.xp.zeros(self.n_elements, dtype=self.xp.int64)
+            scatter(opens, self.start[1:] if self.n_segments else self.start, 1)
+            self._owner = self.xp.cumulative_sum(opens)
+        return self._owner
+
     def spread(self, per_segment: Array) -> Array:
-        return self.xp.take(per_segment, self.owner)
+        if self._is_on_host:
+            return _like(self.size, indexable(per_segment).repeat(indexable(self.size), axis=-1))
+        return self.xp.take(per_segment, self.owner, axis=-1)
 
     def count_from(self, first: Array) -> Array:
         """first[s], first[s] + 1, ... along each segment s."""
-        return self.xp.arange(self.owner.shape[0]) + self.spread(as_int(first) - self.start)
+        return self.xp.arange(self.n_elements) + self.spread(as_int(first) - self.start)
 
     def sum(self, x: Array) -> Array:
-        total = running_total(x)
-        return total[self.stop] - total[self.start]
+        """For integers and booleans."""
+        if self._is_on_host:
+            return self._reduce(np.add, self.xp.astype(x, self.xp.int64, copy=False))
+        return self.xp.take(self.running_sum(x), self.stop - 1, axis=-1)
 
     def running_sum(self, x: Array) -> Array:
         """Each segment's integer sum up to and including each element."""
-        total = running_total(x)
-        return total[1:] - self.spread(total[self.start])
+        total = running_total(flat(x))
+        before, after = (self.xp.reshape(part, x.shape) for part in (total[:-1], total[1:]))
+        after -= self.spread(self.xp.take(before, self.start, axis=-1))
+        return after
 
     def max(self, x: Array) -> Array:
         """For float64, and for integers below 2^53."""
-        if is_cupy_array(x):  # its reduceat only adds
-            most = self.xp.astype(x[self.start], self.xp.float64)
-            self.xp.maximum.at(most, self.owner, as_float(x))
-            return self.xp.astype(most, x.dtype)
-        return self.xp.asarray(np.maximum.reduceat(indexable(x), indexable(self.start)))
+        if self._is_on_host:
+            return self._reduce(np.maximum, x)
+        xp = self.xp  # CuPy's reduceat only adds
+        most = as_float(xp.take(x, self.start, axis=-1))
+        first_cell = xp.arange(0, most.size, self.n_segments)[:, None]
+        _ufuncs(x).maximum.at(flat(most), flat(first_cell + self.owner), flat(as_float(x)))
+        return xp.astype(most, x.dtype)
 
     def min(self, x: Array) -> Array:
-        return -self.max(-x)
+        """For float64, and for signed integers below 2^53."""
+        return self._reduce(np.minimum, x) if self._is_on_host else -self.max(-x)
 
     def first_max(self, x: Array) -> Array:
-        """The index of each segment's first maximum."""
+        """The index of each segment's first maximum, in one dimension."""
         places = true_places(x == self.spread(self.max(x)))
         return places[self.xp.searchsorted(places, self.start)]
+
+    def _reduce(self, ufunc: np.ufunc, x: Array) -> Array:
+        return _like(x, ufunc.reduceat(indexable(x), indexable(self.start), axis=-1))

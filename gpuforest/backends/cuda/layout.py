@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuforest.backends.array.predict import Cells, has_cells, leaf_cells
 from gpuforest.backends.cuda.launch import Kernels
 from gpuforest.backends.cuda.prefix import running_total
 from gpuforest.backends.cuda.runtime import Runtime
 from gpuforest.backends.cuda.tuning import THREADS, n_blocks
 from gpuforest.core.elementwise import Array
-from gpuforest.core.forest import ClassLeaves, Forest
+from gpuforest.core.forest import Forest
 from gpuforest.core.layout import Shape, node_start
 
 
@@ -34,17 +35,19 @@ def lay_out(runtime: Runtime, forest: Forest, shape: Shape) -> Layout:
     """For a forest whose arrays are on this device."""
     xp, leaves = runtime.xp, forest.leaves
     kernels = Kernels(runtime, "layout.cu", WIDE=int(shape.is_wide))
-    starts, has_labels = node_start(forest), isinstance(leaves, ClassLeaves)
+    starts, has_labels = node_start(forest), has_cells(forest)
 
-    def class_shares() -> tuple[Array, Array]:
+    def find_cells() -> Cells:
+        if forest.n_targets > 1:
+            return leaf_cells(forest)
         cell_start = running_total(runtime, leaves.n_cells)
         share = xp.empty(leaves.weight.size, dtype="float64")
         arguments = cell_start, forest.n_leaves, leaves.weight, share
         kernels.launch("weights_to_shares", n_blocks(forest.n_leaves), THREADS, *arguments)
-        return cell_start, share
+        return Cells(cell_start, leaves.label, share)
 
-    cell_start, amount = (
-        forest.cached("shares", class_shares) if has_labels else (None, leaves.mean)
+    cell_start, label, amount = (
+        forest.cached("cells", find_cells) if has_labels else (None, None, leaves.mean)
     )
     layout = Layout(
         nodes=xp.empty((int(starts[-1]), 2), dtype="int64" if shape.is_wide else "int32"),
@@ -52,7 +55,7 @@ def lay_out(runtime: Runtime, forest: Forest, shape: Shape) -> Layout:
         leaf_start=runtime.to_device(forest.leaf_start),
         n_classes=forest.n_outputs if has_labels else 0,
         cell_start=cell_start,
-        label=leaves.label if has_labels else None,
+        label=label,
         amount=amount,
         is_wide=shape.is_wide,
         tree_nodes=np.diff(starts),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuforest.backends.array.predict import leaf_cells
 from gpuforest.backends.numba.compile import kernel
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.machine import advance
@@ -53,6 +54,9 @@ def lay_out(forest: Forest, shape: Shape, workers: Workers) -> Layout:
 def _outputs(forest: Forest) -> Frame:
     """What leaves add to a prediction: a mean per leaf, or a class share per cell."""
     leaves, nothing = forest.leaves, np.empty(0, dtype=np.int64)
+    if forest.n_targets > 1:
+        cell_start, label, amount = map(np.ascontiguousarray, leaf_cells(forest))
+        return Frame(n_classes=forest.n_outputs, cell_start=cell_start, label=label, amount=amount)
     if not isinstance(leaves, ClassLeaves):
         label = nothing.astype(np.int32)
         return Frame(n_classes=0, cell_start=nothing, label=label, amount=leaves.mean)

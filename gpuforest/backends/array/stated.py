@@ -1,0 +1,152 @@
+"""The values and impurities of nodes, where they do not follow from the leaves.
+
+They are read off the finished trees from the roots down, as monotonic bounds need. Children's
+bounds are made from the very values that they clip, so the constraints hold to the last bit.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from gpuforest.backends.array.bounds import Bounds, child_bounds, no_bounds
+from gpuforest.backends.array.leaves import Averages, leaf_columns
+from gpuforest.backends.array.medians import weighted_medians
+from gpuforest.backends.array.primitives import Segments, flat, pick, scatter, true_places
+from gpuforest.backends.array.weigh import outputs_at, real_weights
+from gpuforest.backends.workers import Workers
+from gpuforest.core import criteria, records
+from gpuforest.core.elementwise import Array, as_float, as_int, float_bits, float_from_bits
+from gpuforest.core.forest import ClassLeaves, Forest, Stated
+from gpuforest.core.records import ROW_MASK, Bag, Target
+
+# A clipped share is a multiple of 2^-26, and its leaf's weight keeps 27 bits. Their product is
+# then exact, so that leaves clipped to one bound predict the same share.
+_SHARE_STEPS = 2.0**26
+_DROPPED_WEIGHT_BITS = 26
+_LEAST_MEAN = 1e-300  # stands in for that of a node of zeros
+
+
+class _Nodes(NamedTuple):
+    """All are (n_nodes,) int64. Leaves and splits are numbered within the tree."""
+
+    tree: Array
+    child: Array  # a split, or ~leaf
+    first_leaf: Array
+    stop_leaf: Array
+
+
+def with_stated_nodes(
+    forest: Forest, target: Target, bag: Bag, criterion: int, leaf_bounds: Array, workers: Workers
+) -> Forest:
+    """A batch that was just grown on `bag`, with `Forest.stated` and leaves to match."""
+    xp, n_splits = array_namespace(leaf_bounds), forest.n_leaves - forest.n_trees
+    leaf_start, split_start = xp.asarray(forest.leaf_start), xp.asarray(forest.split_start)
+    y = as_float(outputs_at(target, bag.entries & ROW_MASK))
+    weight = real_weights(target, bag, bag.entries, Segments(xp.asarray(bag.tree_start)).owner)
+
+    def describe(nodes: _Nodes) -> tuple[Array, Array]:
+        first = leaf_start[nodes.tree]
+        start, stop = (as_int(leaf_bounds[first + x]) for x in (nodes.first_leaf, nodes.stop_leaf))
+        runs = Segments.of_sizes(stop - start)
+        at = runs.count_from(start)
+        return _describe(criterion, Averages(runs, weight[at]), xp.take(y, at, axis=1), target.unit)
+
+    n_leaves = leaf_start[1:] - leaf_start[:-1]
+    nodes = _Nodes(xp.arange(forest.n_trees), -as_int(n_leaves == 1), n_leaves * 0, n_leaves)
+    (value, impurity), bounds = describe(nodes), no_bounds(xp, forest.n_trees)
+    found = []
+    while True:
+        workers.check()
+        split = split_start[nodes.tree] + nodes.child
+        place = xp.where(nodes.child < 0, n_splits + leaf_start[nodes.tree] + ~nodes.child, split)
+        found.append((place, value, impurity, *bounds))
+        inner = true_places(nodes.child >= 0)
+        if not (n_inner := int(inner.shape[0])):
+            break
+        nodes = _children(forest, records.select(nodes, inner), split[inner])
+        value, impurity = describe(nodes)
+        middle = (value[0, :n_inner] + value[0, n_inner:]) / 2
+        if target.values is None:
+            middle = xp.round(middle * _SHARE_STEPS) / _SHARE_STEPS
+        direction = xp.zeros_like(inner)
+        if target.monotonic is not None:
+            direction = pick(target.monotonic, as_int(forest.branches.feature[split[inner]]))
+        bounds = records.join(xp, [*child_bounds(records.select(bounds, inner), direction, middle)])
+
+    place, *columns = (xp.concat(column, axis=-1) for column in zip(*found, strict=True))
+    order = xp.empty_like(place)
+    scatter(order, place, xp.arange(place.shape[0]))
+    value, impurity, *limits = (xp.take(column, order, axis=-1) for column in columns)
+    return _restated(forest, target, value, impurity, Bounds(*limits))
+
+
+def _children(forest: Forest, nodes: _Nodes, split: Array) -> _Nodes:
+    """The left children, then the right ones."""
+    xp = array_namespace(split)
+    left, right = (as_int(pick(forest.branches.children, 2 * split + side)) for side in (0, 1))
+    # In preorder, the right child follows its parent by as many as the left child has leaves.
+    cut = xp.where(right < 0, ~right, nodes.first_leaf + right - nodes.child)
+    pair = [nodes._replace(child=left, stop_leaf=cut), nodes._replace(child=right, first_leaf=cut)]
+    return records.join(xp, pair)
+
+
+def _describe(criterion: int, averages: Averages, y: Array, unit: float) -> tuple[Array, Array]:
+    """The values (n_targets, n_nodes) in the fit's units, and the impurities in the caller's."""
+    nodes, xp, n_targets = averages.nodes, averages.nodes.xp, y.shape[0]
+    if criterion == criteria.ABSOLUTE_ERROR:
+        medians = [weighted_medians(nodes, y[k, :], averages.weight) for k in range(n_targets)]
+        value = xp.stack(medians)
+        impurity = averages.mean(xp.abs(y - nodes.spread(value)))[0]
+    else:
+        value, span = averages.mean(y)
+        if criterion == criteria.POISSON:
+            mean = nodes.spread(xp.maximum(value, _LEAST_MEAN))
+            impurity = averages.mean(criteria.poisson_loss(y / mean))[0] * value
+        elif criterion == criteria.SQUARED_ERROR:
+            impurity = averages.deviation(y, value, span)
+            impurity = impurity * impurity
+        elif criterion == criteria.ENTROPY:
+            impurity = 0.0 - value * criteria.log2(value) - (1 - value) * criteria.log2(1 - value)
+        else:
+            impurity = 2 * value * (1 - value)
+    total = sum((impurity[k, :] for k in range(1, n_targets)), impurity[0, :]) / n_targets
+    with np.errstate(over="ignore"):  # the variance of huge targets is infinite
+        return value, total * unit * (unit if criterion == criteria.SQUARED_ERROR else 1.0)
+
+
+def _restated(
+    forest: Forest, target: Target, value: Array, impurity: Array, bounds: Bounds
+) -> Forest:
+    """From columns that hold the splits, then the leaves."""
+    xp, n_splits = array_namespace(value), forest.n_leaves - forest.n_trees
+    value = bounds.clip(value) * target.unit
+    split_value = value[:, :n_splits]
+    if target.values is not None:
+        leaves = forest.leaves._replace(mean=leaf_columns(value[:, n_splits:]))
+    elif forest.n_outputs == 2:
+        leaves = _clip_shares(forest.leaves, Bounds(*(x[n_splits:] for x in bounds)))
+        split_value = xp.concat([1 - split_value, split_value])
+    else:
+        leaves, split_value = forest.leaves, 1 - split_value
+    split_value = xp.reshape(leaf_columns(split_value), (n_splits, forest.n_outputs))
+    stated = Stated(split_value, impurity[:n_splits], impurity[n_splits:])
+    return forest.replaced(leaves=leaves, stated=stated)
+
+
+def _clip_shares(leaves: ClassLeaves, bounds: Bounds) -> ClassLeaves:
+    xp, cells = array_namespace(leaves.weight), Segments.of_sizes(leaves.n_cells)
+    first, last = cells.start, cells.stop - 1
+    of_0 = xp.where(leaves.label[first] == 0, leaves.weight[first], 0.0)
+    of_1 = xp.where(leaves.label[last] == 1, leaves.weight[last], 0.0)
+    total = of_0 + of_1
+    share = bounds.clip(of_1 / total)
+    is_clipped = share != of_1 / total
+    bits = float_bits(total) + (1 << (_DROPPED_WEIGHT_BITS - 1))
+    total = float_from_bits(bits >> _DROPPED_WEIGHT_BITS << _DROPPED_WEIGHT_BITS)
+    of_0 = xp.where(is_clipped, total * (1 - share), of_0)
+    of_1 = xp.where(is_clipped, total * share, of_1)
+    weight = flat(xp.stack([of_0, of_1], axis=1))
+    cell = true_places(weight > 0)
+    n_cells = xp.astype(as_int(of_0 > 0) + as_int(of_1 > 0), xp.int32)
+    return ClassLeaves(leaves.n_rows, n_cells, xp.astype(cell & 1, xp.int32), weight[cell])

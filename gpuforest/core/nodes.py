@@ -53,7 +53,7 @@ def tree_nodes(forest: Forest, tree: int, criterion: int) -> Nodes:
         weight, value, impurity = _of_means(one, children, levels)
 
     def of_splits(column: Array, at_leaves: int, dtype: type) -> Array:
-        filled = np.full(len(ids), at_leaves, dtype=dtype)
+        filled: Array = np.full(len(ids), at_leaves, dtype=dtype)
         filled[ids[: len(children)]] = column
         return filled
 

@@ -52,7 +52,7 @@ def grow_forest(
 ) -> Forest:
     """Grow the trees with these numbers. Call it within `backend.scratch()`."""
     on_device = (backend.to_device(x) if hasattr(x, "shape") else x for x in plan.target)
-    plan = replace(plan, target=Target(*on_device))
+    plan = replace(plan, target=Target._make(on_device))
     tree_keys = keys.tree_keys(plan.seed, trees.start, trees.stop)
 
     def grow_as_fits(batch: slice) -> list[Forest]:

@@ -20,9 +20,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest.backends.array.split import open_nodes
+from gpuforest.backends.array.split import open_children
 from gpuforest.backends.protocol import Backend
-from gpuforest.core import keys
 from gpuforest.core.elementwise import Array
 from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target, join, select
 
@@ -71,7 +70,7 @@ class BestFirst:
         goes_on = is_best[len(is_best) - len(number) :]
         parents, made = select(level, node[goes_on]), select(made, goes_on)
 
-        children = open_nodes(_children(parents, made.cut), self._rules)
+        children = open_children(parents, made.cut, self._rules)
         by_start = np.argsort(made.start)
         parent = by_start[np.searchsorted(made.start[by_start], children.start, side="right") - 1]
         self._path_gain = made.priority[parent]
@@ -96,15 +95,6 @@ class BestFirst:
 def some_splits(backend: Backend, splits: Splits, which: Array) -> Splits:
     """Picked on the host, where it takes no kernels. A split that is left out becomes a leaf."""
     return Splits(*(backend.to_device(backend.to_host(column)[which]) for column in splits))
-
-
-def _children(level: Level, cut: Array) -> Level:
-    below = level._replace(depth=level.depth + 1)
-    left = below._replace(
-        stop=cut, left_turns=level.left_turns + 1, key=keys.derive_for(level.key, keys.LEFT)
-    )
-    right = below._replace(start=cut, key=keys.derive_for(level.key, keys.RIGHT))
-    return join(np, [left, right])
 
 
 def _are_best(splits: Ranked, max_splits: int) -> Array:

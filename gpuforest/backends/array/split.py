@@ -52,7 +52,7 @@ class Grower:
         self._found.append(splits)
         if self._bounds is not None:
             self._hand_down_bounds(splits, cuts.middle)
-        return self._children(level, splits.cut)
+        return open_children(level, splits.cut, self.rules)
 
     def splits(self) -> Splits:
         """Every split made so far."""
@@ -149,13 +149,15 @@ class Grower:
             scatter(kept, start, of_left)
             scatter(kept, cut, of_right)
 
-    def _children(self, level: Level, cut: Array) -> Level:
-        below = level._replace(depth=level.depth + 1)
-        left = below._replace(
-            stop=cut, left_turns=level.left_turns + 1, key=keys.derive_for(level.key, keys.LEFT)
-        )
-        right = below._replace(start=cut, key=keys.derive_for(level.key, keys.RIGHT))
-        return open_nodes(records.join(self.xp, [left, right]), self.rules)
+
+def open_children(level: Level, cut: Array, rules: Rules) -> Level:
+    """The children that may be split in turn, of nodes that were split at these positions."""
+    below = level._replace(depth=level.depth + 1)
+    left = below._replace(
+        stop=cut, left_turns=level.left_turns + 1, key=keys.derive_for(level.key, keys.LEFT)
+    )
+    right = below._replace(start=cut, key=keys.derive_for(level.key, keys.RIGHT))
+    return open_nodes(records.join(array_namespace(cut), [left, right]), rules)
 
 
 def open_nodes(level: Level, rules: Rules) -> Level:

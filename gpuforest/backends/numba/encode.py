@@ -1,55 +1,50 @@
-"""Turn X into codes. Specification: backends/array/encode.py"""
+"""Turn X into codes. Specification: backends/array/encode.py
+
+A thread takes a few columns at a time, transposed, so that each column's tables are made and used
+while they are in the cache.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.numba.compile import kernel
+from gpuforest.backends.numba.compile import inlined, kernel
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.machine import advance, least
+from gpuforest.backends.numba.machine import advance, least, most
 from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.codes import MAX_CODES, MISSING, TOP_GRADE, grade, least_grade, padded_width
-from gpuforest.core.elementwise import Array, as_float, where
+from gpuforest.core.elementwise import Array, as_float, as_int, where
 from gpuforest.core.records import Table
 
-_CELLS_AT_ONCE = 2**21
+_CELLS_AT_ONCE = 2**23
+_CACHED_CELLS = 2**15
 _SEARCHES = 64  # binary searches made in step, so that their loads overlap
 
 
 def encode(X: Array, max_codes: int, workers: Workers) -> Table:
     n_rows, n_features = X.shape
-    blocks = runs(n_features, max(4, _CELLS_AT_ONCE // n_rows), workers.n_threads)
-    found = workers.map(lambda block: _code_ranges(X[:, block], max_codes), blocks)
-    n_codes, lowest, highest, is_tied, has_missing = map(np.concatenate, zip(*found, strict=True))
+    dtype = np.uint16 if min(max_codes, n_rows) <= MAX_CODES else np.uint32
+    codes = _aligned_empty((n_rows, padded_width(n_features)), dtype)
 
-    dtype = np.uint16 if n_codes.max() <= MAX_CODES else np.uint32
-    codes = aligned_empty((n_rows, padded_width(n_features)), dtype)
-    first_code = np.concatenate([[0], np.cumsum(n_codes)])
+    def encode_block(block: slice) -> tuple[Array, ...]:
+        return _encode_columns(X[:, block], codes[:, block], max_codes)
+
+    # A cache line of columns at a time: more if they are short, fewer if they are very long.
+    n_columns = max(8 * _CACHED_CELLS // n_rows, min(16, _CELLS_AT_ONCE // n_rows), 2)
+    blocks = runs(n_features, n_columns, workers.n_threads)
+    found = zip(*workers.map(encode_block, blocks), strict=True)
+    n_codes, lowest, highest, is_tied, has_missing = map(np.concatenate, found)
+    table = Table(codes, np.concatenate([[0], np.cumsum(n_codes)]), lowest, highest)
     # Where many rows share a column's lowest value, it is constant in many nodes.
-    n_words = -(-n_features // 64) if 8 * np.count_nonzero(is_tied) > n_features else 0
-    off_lowest = np.zeros((n_rows, n_words), dtype=np.int64)
-
-    def assign(rows: slice) -> None:
-        work = Frame(
-            **strided(X[rows]),
-            codes=codes[rows],
-            width=codes.shape[1],
-            first_code=first_code,
-            lowest=lowest,
-            values=np.empty(_SEARCHES),
-            ranks=np.empty(_SEARCHES, dtype=np.int64),
-            off_lowest=off_lowest[rows],
-            n_words=n_words,
-        )
-        _assign_codes(work)
-
-    workers.map(assign, runs(n_rows, max(256, _CELLS_AT_ONCE // n_features), workers.n_threads))
-    if not n_words:
-        return Table(codes, first_code, lowest, highest)
-    two_valued = np.pad((n_codes == 2) & ~has_missing, (0, 64 * n_words - n_features))
-    two_valued_bits = np.packbits(two_valued, bitorder="little").view("<i8")
-    return Table(codes, first_code, lowest, highest, off_lowest, two_valued_bits)
+    if 8 * np.count_nonzero(is_tied) <= n_features:
+        return table
+    chunks = runs(n_rows, 8 * _CACHED_CELLS // n_features)
+    off_lowest = workers.map(lambda rows: _bits(codes[rows, :n_features] != 1), chunks)
+    two_valued = _bits(((n_codes == 2) & ~has_missing)[None, :])[0]
+    return table._replace(off_lowest=np.concatenate(off_lowest), two_valued=two_valued)
 
 
-def aligned_empty(shape: tuple[int, int], dtype: type) -> Array:
+def _aligned_empty(shape: tuple[int, int], dtype: type) -> Array:
     """An array that starts on a cache line."""
     n_bytes = shape[0] * shape[1] * np.dtype(dtype).itemsize
     raw = np.empty(n_bytes + 63, dtype=np.uint8)
@@ -57,36 +52,42 @@ def aligned_empty(shape: tuple[int, int], dtype: type) -> Array:
     return raw[first : first + n_bytes].view(dtype).reshape(shape)
 
 
-def strided(X: Array) -> dict[str, Array]:
-    """The fields through which a kernel reads a matrix of any layout."""
-    if not X.flags.aligned:
-        X = X.copy()
-    row_stride, feature_stride = (stride // X.itemsize for stride in X.strides)
-    return {
-        "X": X,
-        "n_rows": X.shape[0],
-        "n_features": X.shape[1],
-        "row_stride": row_stride,
-        "feature_stride": feature_stride,
-    }
+def _bits(flags: Array) -> Array:
+    """Each row of booleans as int64 words."""
+    padded = np.zeros((len(flags), -(-flags.shape[1] // 64) * 64), dtype=np.bool_)
+    padded[:, : flags.shape[1]] = flags
+    return np.packbits(padded, bitorder="little").view("<i8").reshape(len(flags), -1)
 
 
-def _code_ranges(X: Array, max_codes: int) -> tuple[Array, ...]:
-    """Each column's number of codes; their lowest and highest values; is it tied; has it NaN."""
+def _encode_columns(X: Array, codes: Array, max_codes: int) -> tuple[Array, ...]:
+    """Fill `codes`. Returns each column's number of codes; their lowest and highest values;
+    whether it is tied at its lowest; and whether it has NaN."""
     n_rows, n_features = X.shape
-    columns = np.empty((n_features, n_rows), dtype=X.dtype)
-    for rows in runs(n_rows, 2**16 // n_features):  # transposing is quicker within the cache
-        columns[:, rows] = X[rows].T
-    columns.sort(axis=1)  # NaN last
-    is_tied = columns[:, 0] == columns[:, n_rows // 3]
+    unsorted = np.empty((n_features, n_rows), dtype=X.dtype)
+    for rows in runs(n_rows, _CACHED_CELLS // n_features):  # transposing is quicker in the cache
+        unsorted[:, rows] = X[rows].T
+    columns = np.sort(unsorted, axis=1)  # NaN last
 
     grades = np.empty(columns.shape, dtype=np.uint8)
     n_of_grade = np.zeros((n_features, TOP_GRADE + 1), dtype=np.int64)
     shape = {"columns": columns, "grades": grades, "n_features": n_features, "n_rows": n_rows}
-    _grade_values(Frame(**shape, n_of_grade=n_of_grade))
+    _grade_values(Frame(**shape, grades_all=n_rows > max_codes, n_of_grade=n_of_grade))
     least_grades, n_codes = least_grade(n_of_grade, max_codes)
     lowest, highest = np.empty((2, n_codes.sum() + 1))
-    _list_codes(Frame(**shape, least_grades=least_grades, lowest=lowest, highest=highest))
+    work = Frame(
+        **shape,
+        least_grades=least_grades,
+        lowest=lowest,
+        highest=highest,
+        unsorted=unsorted,
+        column_codes=np.empty(columns.shape, dtype=codes.dtype),
+        codes=codes,
+        width=codes.strides[0] // codes.itemsize,
+        guide=np.empty(n_codes.max() + 2, dtype=np.int32),
+        ranks=np.empty(_SEARCHES, dtype=np.int64),
+    )
+    _assign_codes(work)
+    is_tied = columns[:, 0] == columns[:, n_rows // 3]
     return n_codes, lowest[:-1], highest[1:], is_tied, np.isnan(columns[:, -1])
 
 
@@ -105,43 +106,67 @@ def _grade_values(work: Frame) -> None:
             grades[i] = 0
             if value != previous or i == 0:
                 at_an_end = (previous == column[0]) | (value == column[n_present - 1])
-                grades[i] = grade(value, previous, at_an_end)
+                grades[i] = grade(value, previous, at_an_end) if work.grades_all else TOP_GRADE
                 work.n_of_grade[feature * (TOP_GRADE + 1) + grades[i]] += 1
 
 
 @kernel
-def _list_codes(work: Frame) -> None:
+def _assign_codes(work: Frame) -> None:
     """Code k, counted over all columns, gets `lowest[k]` and `highest[k + 1]`."""
-    n_codes = 0
+    n_codes, n_rows = as_int(0), work.n_rows
     for feature in range(work.n_features):
-        for i in range(feature * work.n_rows, (feature + 1) * work.n_rows):
+        first_code, least_kept = n_codes, work.least_grades[feature]
+        for i in range(feature * n_rows, (feature + 1) * n_rows):
             value = as_float(work.columns[i]) + 0.0
             if value != value:
                 break
             work.lowest[n_codes] = value
-            n_codes += work.grades[i] >= work.least_grades[feature]
+            n_codes += work.grades[i] >= least_kept
             work.highest[n_codes] = value
+        values = advance(work.unsorted, feature * n_rows)
+        codes = advance(work.column_codes, feature * n_rows)
+        _search(work, advance(work.lowest, first_code), n_codes - first_code, values, codes)
+    for first in range(0, n_rows, _SEARCHES):
+        for feature in range(work.n_features):
+            for row in range(first, least(first + _SEARCHES, n_rows)):
+                work.codes[row * work.width + feature] = work.column_codes[feature * n_rows + row]
 
 
-@kernel
-def _assign_codes(work: Frame) -> None:
-    values, ranks = work.values, work.ranks
-    for feature in range(work.n_features):
-        lowest = advance(work.lowest, work.first_code[feature])
-        column = advance(work.X, feature * work.feature_stride)
-        for first in range(0, work.n_rows, _SEARCHES):
-            n_rows = least(_SEARCHES, work.n_rows - first)
+@inlined
+def _search(work: Frame, lowest: Any, n_codes: int, values: Any, codes: Any) -> None:
+    """Binary searches, each started from the stretch of codes that a guide gives for its value."""
+    # Even stretches of the values' range, without its tails; the guide counts the codes below each.
+    guide, ranks, last, origin, scale = work.guide, work.ranks, n_codes, 0.0, 0.0
+    if n_codes:
+        origin = lowest[n_codes >> 12]
+        scale = last / (lowest[n_codes - 1 - (n_codes >> 12)] - origin)
+    if not 0 < scale < np.inf:
+        origin, scale, last = 0.0, 0.0, 0
+    for stretch in range(last + 2):
+        guide[stretch] = 0
+    for code in range(n_codes):
+        guide[_stretch_of(lowest[code], origin, scale, last) + 1] += 1
+    for stretch in range(last + 1):
+        guide[stretch + 1] += guide[stretch]
+
+    for first in range(0, work.n_rows, _SEARCHES):
+        block, n_rows, n_possible = advance(values, first), least(_SEARCHES, work.n_rows - first), 0
+        for i in range(n_rows):
+            stretch = _stretch_of(as_float(block[i]), origin, scale, last)
+            ranks[i] = most(guide[stretch] - 1, 0)
+            n_possible = most(n_possible, guide[stretch + 1] - ranks[i])
+        for i in range(n_rows):
+            ranks[i] = least(ranks[i], n_codes - n_possible)
+        while n_possible > 1:
+            half = n_possible >> 1
             for i in range(n_rows):
-                values[i], ranks[i] = column[(first + i) * work.row_stride], 0
-            n_possible = work.first_code[feature + 1] - work.first_code[feature]
-            while n_possible > 1:
-                half = n_possible >> 1
-                for i in range(n_rows):
-                    ranks[i] += where(lowest[ranks[i] + half] <= values[i], half, 0)
-                n_possible -= half
-            for i in range(n_rows):
-                code = where(values[i] == values[i], ranks[i] + 1, MISSING)
-                work.codes[(first + i) * work.width + feature] = code
-                if work.n_words:
-                    word = (first + i) * work.n_words + (feature >> 6)
-                    work.off_lowest[word] |= where(code != 1, 1, 0) << (feature & 63)
+                ranks[i] += where(lowest[ranks[i] + half] <= block[i], half, 0)
+            n_possible -= half
+        for i in range(n_rows):
+            codes[first + i] = where(block[i] == block[i], ranks[i] + 1, MISSING)
+
+
+@inlined
+def _stretch_of(value: float, origin: float, scale: float, last: int) -> int:
+    """It never falls as the value rises. NaN gives 0."""
+    return as_int(least(most((value - origin) * scale, 0.0), as_float(last)))

@@ -69,7 +69,7 @@ def _dense_fields(X: Array) -> dict[str, Any]:
 
 def _sparse_fields(X: SparseMatrix) -> dict[str, Any]:
     """A few rows at a time are written out, feature by feature, into a block of zeros."""
-    block_rows = min(X.shape[0], _GROUP_ROWS, max(8, _BLOCK_CELLS // X.shape[1]))
+    block_rows = min(X.shape[0], _GROUP_ROWS, 1 << (_BLOCK_CELLS // X.shape[1]).bit_length())
     block = np.zeros(block_rows * X.shape[1], dtype=X.dtype)
     stored = {"row_start": X.row_start, "columns": X.columns, "values": X.values}
     return {"is_sparse": Fixed(True), "X": block, "block_rows": block_rows, **stored}
@@ -101,7 +101,7 @@ def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
         _write_block(work, first, stop, not work.is_sparse)
 
 
-@only_if("is_sparse", otherwise=False)
+@only_if("is_sparse", otherwise=np.False_)
 def _write_block(work: Frame, first: int, stop: int, writes_values: bool) -> bool:
     """Write rows' stored values into the block, or zeros over them. Returns whether any is NaN."""
     has_missing = False
@@ -111,6 +111,28 @@ def _write_block(work: Frame, first: int, stop: int, writes_values: bool) -> boo
             work.X[work.columns[cell] * work.block_rows + row - first] = value
             has_missing |= value != value
     return has_missing
+
+
+@only_if("is_sparse")
+def _follow_zeros(work: Frame, nodes: Frame, tree: int, exits: Any) -> None:
+    """Put into `exits` the node at which each row of the block leaves the path of a row of zeros.
+
+    Trees of sparse tables are mostly that one long path, along which the block moves as vectors.
+    """
+    root, node = 2 * nodes.node_start[tree], 0
+    thresholds, links = advance(nodes.thresholds, root), advance(nodes.links, root + 1)
+    for i in range(work.block_rows):
+        exits[i] = -1
+    while thresholds[2 * node] == thresholds[2 * node]:
+        link, threshold = as_int(links[2 * node]), thresholds[2 * node]
+        x = advance(work.X, (link & ((1 << nodes.feature_bits) - 1)) * work.block_rows)
+        zero_goes_right = threshold < 0
+        for i in range(work.block_rows):
+            leaves = ((x[i] > threshold) != zero_goes_right) | (x[i] != x[i])
+            exits[i] = where(leaves & (exits[i] < 0), node, exits[i])
+        node = (link >> nodes.feature_bits >> 1) + zero_goes_right
+    for i in range(work.block_rows):
+        exits[i] = where(exits[i] < 0, node, exits[i])
 
 
 @inlined
@@ -125,10 +147,13 @@ def _walk_group(
     rows, at = work.scratch, advance(work.scratch, _GROUP_ROWS)
     offsets = advance(at, _GROUP_ROWS)
     feature_stride = where(work.is_sparse, work.block_rows, 1)
+    _follow_zeros(work, nodes, tree, arrived)
     for i in range(n_rows):
-        at[i], offsets[i] = 0, (rows[i] - first) * where(work.is_sparse, 1, work.n_features)
+        at[i] = arrived[rows[i] - first] if work.is_sparse else 0
+        offsets[i] = (rows[i] - first) * where(work.is_sparse, 1, work.n_features)
 
-    n_steps, n_walking = bit_length(n_leaves - 1), n_rows  # the depth of a balanced tree
+    # The first stretch is the depth of a balanced tree.
+    n_steps, n_walking = where(work.is_sparse, 4, bit_length(n_leaves - 1)), n_rows
     while n_walking:
         for _ in range(n_steps):
             for i in range(n_walking):
@@ -139,7 +164,7 @@ def _walk_group(
                     goes_right |= as_int(x != x) & (link >> feature_bits)
                 at[i] = (link >> child_shift) + goes_right
                 prefetch(thresholds, 2 * at[i])
-        n_steps, n_left = where(work.is_sparse, 16, most(2, least(n_steps, 4))), 0
+        n_steps, n_left = most(2, least(n_steps, 4)), 0
         for i in range(n_walking):
             # Each row is written to both lists, and only one list moves on: there is no branch.
             row, node, place = rows[i], at[i], 2 * (n_rows - n_walking + i - n_left)

@@ -3,6 +3,8 @@
 One tree at a time meets all the rows of a chunk, so the tree stays in the cache. A group of rows
 takes each step together and prefetches the next node, so no step waits for another's load. Every
 few steps the rows that have arrived drop out, so none waits long for the deepest.
+
+Trees as small as boosting's are swept instead: every split meets every row, in vector instructions.
 """
 
 from typing import Any
@@ -20,6 +22,8 @@ from gpuforest.core.sparse import SparseMatrix
 
 _GROUP_ROWS = 256
 _BLOCK_CELLS = 2**22
+_SWEPT_NODES = 31  # in the mean tree; a sweep's cost follows its nodes, and a walk's its depth
+_SWEPT_VISITS = 2**15  # rows x trees; a smaller job would not repay compiling the sweep
 _NO_INTS, _NO_SUMS = np.empty(0, dtype=np.int32), np.empty(0)
 
 
@@ -58,8 +62,24 @@ def _walk(
         scratch=np.empty(5 * _GROUP_ROWS, dtype=np.int64),
         stop=workers.stop,
     )
-    _walk_trees(work, layout.nodes, layout.outputs)
+    if counts is None and _is_worth_sweeping(layout, X, trees):
+        columns = np.empty(_GROUP_ROWS * X.shape[1], dtype=X.dtype)
+        block = Frame(columns=columns, at=np.empty(_GROUP_ROWS, dtype=np.int32))
+        _sweep_trees(work, block, layout.nodes, layout.outputs)
+    else:
+        _walk_trees(work, layout.nodes, layout.outputs)
     workers.check()
+
+
+def _is_worth_sweeping(layout: Layout, X: Array, trees: slice) -> bool:
+    n_trees, starts = trees.stop - trees.start, layout.nodes.node_start
+    return (
+        X.shape[0] * n_trees >= _SWEPT_VISITS
+        and isinstance(X, np.ndarray)
+        and X.shape[0] >= _GROUP_ROWS
+        and X.shape[1] <= 2 * n_trees  # the rows are transposed first
+        and starts[trees.stop] - starts[trees.start] <= _SWEPT_NODES * n_trees
+    )
 
 
 def _dense_fields(X: Array) -> dict[str, Any]:
@@ -172,6 +192,55 @@ def _walk_group(
             arrived[place], arrived[place + 1] = row, ~as_int(nodes.payloads[root + 2 * node])
             n_left += thresholds[2 * node] == thresholds[2 * node]
         n_walking = n_left
+
+
+@kernel
+def _sweep_trees(work: Frame, block: Frame, nodes: Frame, outputs: Frame) -> None:
+    at, arrived = block.at, work.scratch
+    for first in range(0, work.n_rows, _GROUP_ROWS):
+        n_rows = least(_GROUP_ROWS, work.n_rows - first)
+        for feature in range(work.n_features):
+            column = advance(block.columns, feature * _GROUP_ROWS)
+            for i in range(n_rows):
+                column[i] = work.X[(first + i) * work.n_features + feature]
+
+        for tree in range(work.first_tree, work.stop_tree):
+            _sweep_group(block, nodes, tree, n_rows)
+            payloads = advance(nodes.payloads, 2 * nodes.node_start[tree])
+            if outputs.n_classes == 0 and not work.wants_leaves:
+                sums, means = (
+                    advance(work.sums, first),
+                    advance(outputs.amount, nodes.leaf_start[tree]),
+                )
+                for i in range(n_rows):
+                    sums[i] += means[~as_int(payloads[2 * at[i]])]
+                continue
+            for i in range(n_rows):
+                arrived[2 * i], arrived[2 * i + 1] = first + i, ~as_int(payloads[2 * at[i]])
+            _add_arrivals(work, outputs, tree, nodes.leaf_start[tree], n_rows, arrived)
+        if is_raised(work.stop):
+            return
+
+
+@inlined
+def _sweep_group(block: Frame, nodes: Frame, tree: int, n_rows: int) -> None:
+    """Put the node at which each row of the block arrives into `at`. Parents come first."""
+    at, root, feature_bits = block.at, nodes.node_start[tree], nodes.feature_bits & 63
+    for i in range(n_rows):
+        at[i] = 0
+    for node in range(nodes.node_start[tree + 1] - root):
+        threshold, link = (
+            nodes.thresholds[2 * (root + node)],
+            as_int(nodes.links[2 * (root + node) + 1]),
+        )
+        if threshold != threshold:
+            continue
+        column = advance(block.columns, (link & ((1 << feature_bits) - 1)) * _GROUP_ROWS)
+        here, left = np.int32(node), np.int32(link >> feature_bits >> 1)
+        right, missing_right = np.int32(left + 1), (link >> feature_bits) & 1 != 0
+        for i in range(n_rows):
+            goes_right = (column[i] > threshold) | ((column[i] != column[i]) & missing_right)
+            at[i] = where(at[i] == here, where(goes_right, right, left), at[i])
 
 
 @inlined

@@ -1,0 +1,104 @@
+"""Grow trees one at a time on a table that is encoded once, as boosting does.
+
+What is known of each row stays on the device between the rounds. Sums by leaf are made in fixed
+point, and running sums in integers, because a GPU adds floats to those in no fixed order.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from gpuforest.backends.protocol import Backend
+from gpuforest.core.elementwise import Array, as_int
+from gpuforest.core.fixed_point import fixed_weight
+from gpuforest.core.forest import Forest
+from gpuforest.core.records import ROW_MASK, Bag, Target
+from gpuforest.engine.grow import Plan, encode, grow_forest
+from gpuforest.engine.predict import find_leaves
+from gpuforest.engine.sampling import RowSampler
+
+
+class Rows:
+    """A matrix that many trees walk, put once where the backend reads it fastest."""
+
+    def __init__(self, backend: Backend, X: Array) -> None:
+        self.backend, self.n_rows = backend, int(X.shape[0])
+        if isinstance(X, np.ndarray) and backend.device_name == "cpu":
+            X = np.ascontiguousarray(X)
+        self.X = X if issparse(X) else backend.to_device(X)
+
+    def leaves(self, tree: Forest) -> Array:
+        """The leaf of each row in a forest of one tree, as (n_rows,) int64 on the device."""
+        return as_int(self.backend.to_device(find_leaves(self.backend, tree, self.X))[:, 0])
+
+    def look_up(self, per_leaf: Array, leaves: Array) -> Array:
+        """Each row's entry in a host array."""
+        return self.backend.xp.take(self.backend.to_device(per_leaf), leaves)
+
+
+class Rounds(Rows):
+    """Training rows. Use it within `backend.scratch()`."""
+
+    def __init__(self, backend: Backend, X: Array, plan: Plan) -> None:
+        super().__init__(backend, X)
+        self.plan, self._table = plan, encode(backend, self.X, plan.rules)
+        self.every_row = backend.xp.ones((1, self.n_rows), dtype=backend.xp.int32)
+
+    def grow(self, number: int, target: Target, sampler: RowSampler) -> Forest:
+        """The plan's tree of this number, but for another target and other rows."""
+        rules, rescaling = self.plan.rules, self.plan.target.unit / target.unit
+        rules = rules._replace(min_gain_fraction=rules.min_gain_fraction * rescaling * rescaling)
+        plan = replace(self.plan, target=target, rules=rules, sampler=sampler)
+        return grow_forest(self.backend, self._table, plan, range(number, number + 1))
+
+
+class Groups:
+    """Rows by their leaf, or all as one group. See `losses.Groups`."""
+
+    def __init__(
+        self, backend: Backend, group: Array, sizes: Array, rows: Array, weights: Array | None
+    ) -> None:
+        """Of the (n_rows,) int64 `group`, only `rows` count; `sizes` counts them on the host."""
+        self._backend, self._group, self._weights = backend, group, weights
+        self._bounds = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+        self._rows = rows
+
+    def means(self, values: Array) -> Array:
+        backend = self._backend
+        entries = self._by_group(self._rows) | (1 << 32)
+        bag = Bag(entries, self._bounds[[0, -1]], backend.to_device(np.zeros(1)))
+        target = Target(values=backend.to_device(values + 0.0), row_weights=self._weights)
+        bounds = backend.to_device(self._bounds.astype(np.int32))
+        summary: Any = backend.summarise_leaves(target, bag, bounds)
+        return backend.to_host(summary.mean)
+
+    def quantiles(self, values: Array, level: float) -> Array:
+        """The least value of each group with that share of its weight at or below it."""
+        backend, xp = self._backend, self._backend.xp
+        rising = xp.take(self._rows, xp.argsort(xp.take(values, self._rows), stable=False))
+        rows, bounds = self._by_group(rising), self._bounds
+        if self._weights is None:
+            places = backend.to_device(bounds[:-1] + _share_of(np.diff(bounds), level) - 1)
+        else:
+            scale = 2.0 ** (61 - self._rows.shape[0].bit_length())
+            units = fixed_weight(xp.take(self._weights, rows), scale)
+            totals = xp.cumulative_sum(units, include_initial=True)
+            before = backend.to_host(xp.take(totals, backend.to_device(bounds)))
+            wanted = before[:-1] + _share_of(np.diff(before), level)
+            places = xp.searchsorted(totals, backend.to_device(wanted)) - 1
+        return backend.to_host(xp.take(values, xp.take(rows, places)))
+
+    def spread(self, per_group: Array) -> Array:
+        return self._backend.xp.take(self._backend.to_device(per_group), self._group)
+
+    def _by_group(self, rows: Array) -> Array:
+        """The rows of one group after another, in the order given."""
+        xp = self._backend.xp
+        packed = (xp.take(self._group, rows) << 32) | xp.arange(rows.shape[0], dtype=xp.int64)
+        return xp.take(rows, xp.sort(packed, stable=False) & ROW_MASK)
+
+
+def _share_of(totals: Array, level: float) -> Array:
+    return np.clip(np.ceil(totals * level).astype(np.int64), 1, totals)

@@ -1,6 +1,5 @@
 """Forests of independent trees: bootstraps, warm starts, votes and out-of-bag scores."""
 
-import sys
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -23,7 +22,7 @@ from gpuforest.estimators.out_of_bag import predict_out_of_bag, score_out_of_bag
 from gpuforest.estimators.parameters import PARAMETERS, check_parameter
 from gpuforest.estimators.rules import count_of
 from gpuforest.estimators.supervised import ClassifyingTrees, Job, RegressingTrees, SupervisedTrees
-from gpuforest.estimators.training import Training, n_bootstrap_draws
+from gpuforest.estimators.training import Training, check_sum_of_trees, n_bootstrap_draws
 from gpuforest.estimators.tree import SingleTree
 from gpuforest.tables.labels import likeliest_labels
 
@@ -208,14 +207,7 @@ class ForestRegressor(RegressingTrees, AveragingForest):
         return self._per_output(self._walk(mean_prediction, X))
 
     def _check_plan(self, start: Start, training: Training, plan: Plan, sampling: object) -> None:
-        n_trees, target = int(self.n_estimators), training.target
-        limit = sys.float_info.max / n_trees * (1 - (n_trees - 1) * sys.float_info.epsilon)
-        may_exceed = 2 * target.unit > limit
-        if may_exceed and (largest := np.abs(target.y).max() * target.unit) > limit:
-            raise ValueError(
-                f"y is as large as {largest:.4g}, but float64 can add up {n_trees} trees only if "
-                f"it stays within {limit:.4g}. Scale y down."
-            )
+        check_sum_of_trees(training.target, int(self.n_estimators))
         super()._check_plan(start, training, plan, sampling)
 
     def _out_of_bag_attributes(self, predicted: Array, training: Training) -> dict[str, Any]:

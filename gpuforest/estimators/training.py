@@ -4,6 +4,7 @@ Rows of zero weight are dropped here, and so are classes with no other rows. The
 exactly what it would do had they never been passed.
 """
 
+import sys
 import warnings
 from dataclasses import dataclass
 from numbers import Integral
@@ -154,6 +155,16 @@ def make_plan(
 def check_row_count(n_rows: int) -> None:
     if n_rows > MAX_ROWS:
         raise ValueError(f"X has {n_rows:,} rows, but a fit takes at most {MAX_ROWS:,}.")
+
+
+def check_sum_of_trees(target: Target, n_trees: int) -> None:
+    limit = sys.float_info.max / n_trees * (1 - (n_trees - 1) * sys.float_info.epsilon)
+    may_exceed = 2 * target.unit > limit
+    if may_exceed and (largest := np.abs(target.y).max() * target.unit) > limit:
+        raise ValueError(
+            f"y is as large as {largest:.4g}, but float64 can add up {n_trees} trees only if "
+            f"it stays within {limit:.4g}. Scale y down."
+        )
 
 
 def check_tree_size(n_rows: int, n_draws: int | None) -> None:

@@ -1,0 +1,184 @@
+"""What bagging and boosting share: members built from one estimator, and shown on demand."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, ClassVar
+
+from sklearn.base import MetaEstimatorMixin, clone, is_classifier
+from sklearn.utils import get_tags
+
+from gpuforest.backends.protocol import Backend
+from gpuforest.core import keys
+from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import Forest
+from gpuforest.engine import devices
+from gpuforest.engine.combine import total_prediction
+from gpuforest.estimators import tree
+from gpuforest.estimators.base import Step, TreeModel
+from gpuforest.estimators.parameters import NONE, PARAMETERS, Parameter, Values
+from gpuforest.tables.arrays import beside, device_of
+from gpuforest.tables.columns import check_column_count, check_column_names
+from gpuforest.tables.matrix import as_matrix
+
+# Boosting grows one tree at a time, so a GPU repays only a table on which it would a few trees.
+TREES_OF_A_ROUND = 4
+
+_STAGED_CELLS = 2**24
+_DEFAULT_BINS = 256
+# Exactly these: a subclass may fit in a way of its own.
+_ENGINE_TREES = (
+    tree.DecisionTreeClassifier,
+    tree.DecisionTreeRegressor,
+    tree.ExtraTreeClassifier,
+    tree.ExtraTreeRegressor,
+)
+
+
+def having(*methods: str) -> Values:
+    return Values(
+        (f"an estimator with {' and '.join(methods)}",),
+        lambda x: not isinstance(x, type) and all(callable(getattr(x, m, None)) for m in methods),
+    )
+
+
+class Committee(MetaEstimatorMixin, TreeModel):
+    """A sequence of its `estimators_`."""
+
+    @property
+    def estimators_(self) -> Any:
+        """The fitted members. Changing this collection does not change the ensemble."""
+        forest = self._forest
+        members = self._members() if forest is None else forest.cached("members", self._members)
+        return members.copy()
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def _members(self) -> Any:
+        raise NotImplementedError
+
+    def _member(self, template: Any, number: int, tree: Forest, classes: Array | None) -> Any:
+        member = copy(template)
+        # For whoever clones it and fits the clone.
+        member.random_state = int(keys.tree_keys(self._fitted.seed, number, number + 1)[0]) % 2**31
+        return member._wrap(tree, classes, self.device_)
+
+    def _checked(self, X: Any, read: Callable[[Any], Array] = as_matrix) -> Array:
+        _ = self._forest  # raises if there is no fit
+        check_column_names(self, X)
+        matrix = read(X)
+        check_column_count(self, matrix)
+        return matrix
+
+    def _walk_checked(self, step: Step, forest: Forest, matrix: Array) -> Array:
+        return beside(self._walk_matrix(step, forest, matrix), matrix)
+
+    def _totals(self, forest: Forest, matrix: Array, n_series: int = 1) -> Array:
+        """The sums of a forest that holds `n_series` equally long series of trees, side by side."""
+        length = forest.n_trees // n_series
+        parts = [slice(first, first + length) for first in range(0, forest.n_trees, length)]
+        return self._walk_checked(partial(total_prediction, parts=parts), forest, matrix)
+
+    def _staged_totals(self, forest: Forest, matrix: Array, n_series: int = 1) -> Iterator[Array]:
+        """`_totals` of the first tree of each series, of the first two, and so on."""
+        length, width = forest.n_trees // n_series, n_series * forest.n_outputs
+        at_once, totals = max(1, _STAGED_CELLS // (matrix.shape[0] * width)), 0.0
+        for first in range(0, length, at_once):
+            stages = range(first, min(first + at_once, length))
+            parts = [slice(t, t + 1) for s in stages for t in range(s, forest.n_trees, length)]
+            amounts = self._walk_checked(partial(total_prediction, parts=parts), forest, matrix)
+            for column in range(0, amounts.shape[1], width):
+                with device_of(amounts):
+                    totals = totals + amounts[:, column : column + width]
+                yield totals
+
+
+@dataclass(eq=False, repr=False)
+class CommitteeOfAny(Committee):
+    """A committee whose members are clones of any scikit-learn estimator.
+
+    Our own trees grow together on the engine, into one `Forest`. With any other estimator the
+    forest is None, and the members are in `_clones`.
+    """
+
+    estimator: Any = None
+    max_bins: int | None = field(default=_DEFAULT_BINS, kw_only=True)
+
+    _own_parameters: ClassVar[dict[str, Parameter]] = {
+        "estimator": Parameter(
+            having("fit", "predict") | NONE,
+            "What each member is a clone of; None is a decision tree. gpuforest's trees share one "
+            "encoding of X and run on `device`. Any other estimator is fitted by its own `fit`.",
+        ),
+        "max_bins": Parameter(
+            PARAMETERS["max_bins"].values,
+            "The `max_bins` of the default tree. A tree passed as `estimator` has its own.",
+        ),
+    }
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if hasattr(self._base(), "__sklearn_tags__"):
+            of_base = get_tags(self._base()).input_tags
+            tags.input_tags.sparse, tags.input_tags.allow_nan = of_base.sparse, of_base.allow_nan
+        return tags
+
+    @property
+    def _default_depth(self) -> int | None:
+        return None
+
+    def _base(self) -> Any:
+        if self.estimator is not None:
+            return self.estimator
+        kind = tree.DecisionTreeClassifier if self._classifies else tree.DecisionTreeRegressor
+        return kind(max_depth=self._default_depth, max_bins=self.max_bins)
+
+    @property
+    def _classifies(self) -> bool:
+        return hasattr(self, "predict_proba")
+
+    def _template(self) -> Any:
+        """A private copy of the base. If it is one of ours, it follows what is set here."""
+        if self.estimator is not None and self.max_bins != _DEFAULT_BINS:
+            raise ValueError(
+                f"max_bins={self.max_bins} is for the default tree, but an estimator was passed. "
+                "Set max_bins on that estimator instead."
+            )
+        template = clone(self._base())
+        chosen = self._chosen()
+        if isinstance(template, TreeModel):
+            return template.set_params(**chosen)
+        if chosen and chosen != {"device": "cpu"}:
+            warnings.warn(
+                f"{chosen} has no effect on {type(template).__name__}, which is not one of "
+                "gpuforest's estimators and computes as it always does.",
+                stacklevel=3,
+            )
+        return template
+
+    def _chosen(self) -> dict[str, Any]:
+        """The settings that take the place of the base's own."""
+        return {name: x for name in ("device", "backend") if (x := getattr(self, name)) != "auto"}
+
+    def _walk_matrix(self, step: Step, forest: Forest, X: Array) -> Array:
+        if not isinstance(self.estimator, TreeModel):
+            return super()._walk_matrix(step, forest, X)
+        walker: Any = copy(self.estimator)
+        walker.__dict__ |= self._chosen() | {"n_jobs": self.n_jobs or walker.n_jobs}
+        return walker._walk_matrix(step, forest, X)
+
+    def _is_engine_tree(self, template: Any) -> bool:
+        return type(template) in _ENGINE_TREES and is_classifier(template) == self._classifies
+
+    def _backend_for(self, template: Any, X: Array, n_trees: int) -> Backend:
+        n_jobs = self.n_jobs or template.n_jobs
+        return devices.fit_backend(template.device, template.backend, n_jobs, X, n_trees)

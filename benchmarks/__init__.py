@@ -2,5 +2,6 @@
 
 python -m benchmarks.compare    time, memory and test error beside other libraries
 python -m benchmarks.accuracy   test error beside scikit-learn's exact splits
+python -m benchmarks.anomaly    the isolation forest's AUC beside scikit-learn's and the published
 python -m benchmarks.startup    the first fit and predict of a process
 """

@@ -1,10 +1,31 @@
 """What to time, written as WORKLOAD[:ROWS][,model=MODEL][,PARAMETER=VALUE]..."""
 
 import ast
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-MODELS = ("random_forest", "extra_trees", "isolation")
+
+class Model(NamedTuple):
+    """A kind of estimator, by the names that scikit-learn gives it."""
+
+    name: str  # a supervised one's class adds Classifier or Regressor
+    unsupervised_method: str | None = None
+    is_single_tree: bool = False
+
+
+MODELS = {
+    "random_forest": Model("RandomForest"),
+    "extra_trees": Model("ExtraTrees"),
+    "isolation": Model("IsolationForest", "score_samples"),
+    "embedding": Model("RandomTreesEmbedding", "transform"),
+    "bagging": Model("Bagging"),
+    "adaboost": Model("AdaBoost"),
+    "gradient_boosting": Model("GradientBoosting"),
+    "decision_tree": Model("DecisionTree", is_single_tree=True),
+    "extra_tree": Model("ExtraTree", is_single_tree=True),
+}
+SPARSE_FILES = "*.npz"  # in a suite, each such file in --data
 
 SUITES = {
     "cpu": ("binary:1000000", "multiclass:200000", "regression:200000", "covertype"),
@@ -26,7 +47,29 @@ SUITES = {
         "missing:200000",
         "binary:1000000,max_depth=6",
     ),
+    "ensembles": (
+        *(
+            f"{workload}:200000,model={model}"
+            for model in ("extra_trees", "bagging", "adaboost", "gradient_boosting")
+            for workload in ("binary", "regression")
+        ),
+        "binary:200000,model=isolation",
+        "binary:200000,model=embedding",
+    ),
+    "trees": tuple(
+        f"{workload}:200000,model={model}"
+        for model in ("decision_tree", "extra_tree")
+        for workload in ("binary", "regression")
+    ),
+    "options": (
+        "counts:200000,criterion=poisson",
+        "regression:200000,criterion=absolute_error",
+        "regression:200000,monotonic_cst=2",
+        "multi_output:200000",
+    ),
+    "sparse": ("sparse:200000,max_depth=32", "sparse:200000", SPARSE_FILES),
 }
+SUITES["family"] = (*SUITES["ensembles"], *SUITES["trees"], *SUITES["options"], *SUITES["sparse"])
 
 
 @dataclass(frozen=True)
@@ -44,9 +87,16 @@ class Case:
         return ",".join(parts)
 
 
-def parse_cases(words: list[str], max_rows: int | None = None) -> list[Case]:
+def parse_cases(
+    words: list[str], max_rows: int | None = None, sparse_files: Sequence[str] = ()
+) -> list[Case]:
     """The cases that a list of cases and suite names stands for."""
-    cases = [parse_case(text) for word in words for text in SUITES.get(word, (word,))]
+    cases = [
+        parse_case(case)
+        for word in words
+        for text in SUITES.get(word, (word,))
+        for case in (sparse_files if text == SPARSE_FILES else (text,))
+    ]
     if max_rows is None:
         return cases
     return [replace(case, n_rows=min(case.n_rows or max_rows, max_rows)) for case in cases]

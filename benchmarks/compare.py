@@ -2,14 +2,19 @@
 
     python -m benchmarks.compare cpu --data DIR --threads 2
     python -m benchmarks.compare gpu shapes --data DIR --device cuda --slow-peer-trees 16
+    python -m benchmarks.compare family --data DIR --threads 2 --trees 20 --slow-peer-trees 4
     python -m benchmarks.compare binary:1000000,max_depth=16 covertype,max_features=None --data DIR
 
-A case is WORKLOAD[:ROWS][,model=random_forest|extra_trees|isolation][,PARAMETER=VALUE]...
-The suites are cpu, gpu and shapes. Libraries take turns, each in its own process.
+A case is WORKLOAD[:ROWS][,model=MODEL][,PARAMETER=VALUE]... The models are random_forest,
+extra_trees, isolation, embedding, bagging, adaboost, gradient_boosting, decision_tree and
+extra_tree. A file named with its suffix .npz stays sparse. monotonic_cst=N asks for a rise along
+the first N features. The suites are cpu, gpu, shapes and family; the last is made of the suites
+ensembles, trees, options and sparse. Libraries take turns, each in its own process.
 
 Fit runs from host NumPy arrays to a model that has predicted a few rows. Predict is
-predict_proba, predict or score_samples, on rows that are already on the device: as many fresh
-rows as were trained on (at most 1M, except for isolation), or all the rows of a file.
+predict_proba, predict, score_samples or transform, on rows that are already on the device unless
+they are sparse: as many fresh rows as were trained on (at most 1M, except for isolation), or all
+the rows of a file.
 """
 
 import argparse
@@ -19,7 +24,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks import report
-from benchmarks.cases import Case, parse_cases
+from benchmarks.cases import MODELS, Case, parse_cases
 from benchmarks.datasets import check_source, prepare_datasets
 from benchmarks.files import list_files
 from benchmarks.libraries import LIBRARIES, default_libraries
@@ -72,10 +77,10 @@ def time_case(
 ) -> list[Result]:
     results = []
     for name, worker in workers.items():
-        n_trees = options.trees
+        n_trees = n_reported = 1 if MODELS[case.model].is_single_tree else options.trees
         if options.slow_peer_trees and name in options.slow_peers:
             n_trees = min(n_trees, options.slow_peer_trees)
-        results.append(Result(str(case), name, options.trees, n_trees))
+        results.append(Result(str(case), name, n_reported, n_trees))
         worker.send("load", case, folder, n_trees, options.threads)
     for result in results:
         with noting_failure(result):
@@ -135,9 +140,11 @@ def parse_options(argv: list[str] | None) -> tuple[argparse.Namespace, list[Case
     if options.budget is None:
         options.budget = 10.0 if options.device == "cuda" else 3600.0
     files = list_files(options.data)
+    sparse_files = {path.name: path for path in files.values() if path.suffix == ".npz"}
+    files |= sparse_files
     options.cases = options.cases or ["gpu" if options.device == "cuda" else "cpu"]
     try:
-        cases = parse_cases(options.cases, options.max_rows)
+        cases = parse_cases(options.cases, options.max_rows, list(sparse_files))
         if not options.data and any(case.workload == "covertype" for case in cases):
             print("Leaving out covertype: it needs --data.", file=sys.stderr)
             cases = [case for case in cases if case.workload != "covertype"]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
 from benchmarks import shapes, workloads
@@ -31,6 +32,9 @@ GENERATORS: dict[str, Callable[..., tuple]] = {
         shapes.one_hot,
         shapes.weighted,
         shapes.missing,
+        shapes.sparse,
+        shapes.counts,
+        shapes.multi_output,
     )
 }
 MOST_FRESH_ROWS = 1_000_000
@@ -41,8 +45,8 @@ TRAIN_SHARE = 0.8
 class Dataset:
     """Rows in random order: the first `n_train` are for training, the others for testing."""
 
-    X: NDArray[np.float32]  # (n_rows, n_features)
-    y: NDArray[np.number]  # (n_rows,); integers are classes, floats are quantities
+    X: NDArray[np.float32]  # (n_rows, n_features); or a CSR matrix
+    y: NDArray[np.number]  # one or more per row; integers are classes, floats are quantities
     weights: NDArray[np.float64] | None  # (n_rows,)
     n_train: int
     from_file: bool
@@ -54,7 +58,7 @@ class Dataset:
         if model == "isolation":
             # As many rows as were fitted. Past MOST_FRESH_ROWS that takes in training rows,
             # which are as good as fresh to trees that each saw 256 of them.
-            return len(self.X) - self.n_train
+            return len(self.y) - self.n_train
         return self.n_train
 
 
@@ -109,26 +113,29 @@ def prepare_datasets(cases: list[Case], files: dict[str, Path], cache: Path) -> 
 
 def write_dataset(case: Case, files: dict[str, Path], folder: Path) -> None:
     if case.workload in files:
-        X, y = read_file(files[case.workload])
-        order = np.random.default_rng(0).permutation(len(X))
+        X, y = read_file(files[case.workload], keeps_sparse=case.workload.endswith(".npz"))
+        order = np.random.default_rng(0).permutation(len(y))
         arrays = X[order], y[order]
-        n_train = min(int(TRAIN_SHARE * len(X)), case.n_rows or len(X))
+        n_train = min(int(TRAIN_SHARE * len(y)), case.n_rows or len(y))
     else:
         # One call for both parts: another seed or size would draw another problem.
         n_train = case.n_rows
         arrays = GENERATORS[case.workload](n_train + min(n_train, MOST_FRESH_ROWS))
     folder.mkdir(parents=True, exist_ok=True)
     for name, array in zip(("X", "y", "weights"), arrays, strict=False):
-        np.save(folder / f"{name}.npy", np.ascontiguousarray(array))
+        if scipy.sparse.issparse(array):
+            scipy.sparse.save_npz(folder / f"{name}.npz", array, compressed=False)
+        else:
+            np.save(folder / f"{name}.npy", np.ascontiguousarray(array))
     # Written last: it marks the folder as complete.
     split = {"n_train": n_train, "from_file": case.workload in files}
     (folder / "split.json").write_text(json.dumps(split))
 
 
 def load_dataset(folder: Path) -> Dataset:
-    weights = folder / "weights.npy"
+    weights, sparse = folder / "weights.npy", folder / "X.npz"
     return Dataset(
-        np.load(folder / "X.npy"),
+        scipy.sparse.load_npz(sparse) if sparse.exists() else np.load(folder / "X.npy"),
         np.load(folder / "y.npy"),
         np.load(weights) if weights.exists() else None,
         **json.loads((folder / "split.json").read_text()),

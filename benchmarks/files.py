@@ -17,7 +17,7 @@ def list_files(folder: Path | None) -> dict[str, Path]:
     return {path.stem: path for path in paths if path.suffix in SUFFIXES}
 
 
-def read_file(path: Path) -> Data:
+def read_file(path: Path, keeps_sparse: bool = False) -> Data:
     """Reads a Parquet table whose last column is the target, or a sparse .npz with a `target`.
 
     Text columns are ordinal-coded, and missing cells become NaN. The target comes back as
@@ -26,7 +26,8 @@ def read_file(path: Path) -> Data:
     import pandas as pd
 
     if path.suffix == ".npz":
-        X = scipy.sparse.load_npz(path).toarray().astype(np.float32)
+        X = scipy.sparse.csr_matrix(scipy.sparse.load_npz(path), dtype=np.float32)
+        X = X if keeps_sparse else X.toarray()
         with np.load(path) as arrays:
             target = pd.Series(arrays["target"])
     else:

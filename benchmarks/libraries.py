@@ -1,5 +1,6 @@
 """Each library's way to fit the same forest. A fit returns the function that predicts."""
 
+import inspect
 import logging
 import math
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.cases import MODELS
 from benchmarks.datasets import is_classification
 
 # Rows to class probabilities, quantities or anomaly scores, on the device that holds the rows.
@@ -46,7 +48,8 @@ def fit_gpuforest(job: Job) -> Predictor:
 
 
 def fit_sklearn(job: Job) -> Predictor:
-    return _fit_estimator("sklearn.ensemble", job, n_jobs=job.n_threads, **job.peer_parameters)
+    module = "sklearn.tree" if MODELS[job.model].is_single_tree else "sklearn.ensemble"
+    return _fit_estimator(module, job, n_jobs=job.n_threads, **job.peer_parameters)
 
 
 def fit_onedal(job: Job) -> Predictor:
@@ -68,6 +71,7 @@ class _RefuseFallback(logging.Handler):
 
 
 def fit_cuml(job: Job) -> Predictor:
+    _need_plain_table(job)
     parameters = job.peer_parameters
     if job.model == "random_forest":
         parameters.setdefault("max_depth", None)  # older releases stop at 16
@@ -79,19 +83,32 @@ def fit_cuml(job: Job) -> Predictor:
 
 
 def _fit_estimator(module: str, job: Job, **parameters: Any) -> Predictor:
-    if job.model == "isolation":
-        name, method = "IsolationForest", "score_samples"
-    else:
-        name = {"random_forest": "RandomForest", "extra_trees": "ExtraTrees"}[job.model]
+    name, method, is_single_tree = MODELS[job.model]
+    arrays = (job.X,) if method else (job.X, job.y)
+    if method is None:
         name += "Classifier" if is_classification(job.y) else "Regressor"
         method = "predict_proba" if is_classification(job.y) else "predict"
     estimator_class = getattr(import_module(module), name, None)
     if estimator_class is None:
         raise UnsupportedError(f"no {name}")
-    estimator = estimator_class(**{"n_estimators": job.n_trees, "random_state": 0, **parameters})
-    arrays = (job.X,) if job.model == "isolation" else (job.X, job.y)
+    if not is_single_tree:
+        parameters["n_estimators"] = job.n_trees
+    if module.startswith("sklearn.") and "n_jobs" not in _parameter_names(estimator_class):
+        del parameters["n_jobs"]
+    if isinstance(n_rising := parameters.get("monotonic_cst"), int):
+        parameters["monotonic_cst"] = (np.arange(job.X.shape[1]) < n_rising).astype(np.int8)
+    estimator = estimator_class(**{"random_state": 0, **parameters})
     estimator.fit(*arrays, **({} if job.weights is None else {"sample_weight": job.weights}))
     return getattr(estimator, method)
+
+
+def _need_plain_table(job: Job) -> None:
+    if job.y.ndim > 1 or not isinstance(job.X, np.ndarray):
+        raise UnsupportedError("timed only on dense tables with one target")
+
+
+def _parameter_names(estimator_class: type) -> list[str]:
+    return list(inspect.signature(estimator_class).parameters)
 
 
 def fit_xgboost(job: Job) -> Predictor:
@@ -111,6 +128,7 @@ def xgboost_parameters(job: Job) -> dict[str, Any]:
     """Forest mode, after https://xgboost.readthedocs.io/en/latest/tutorials/rf.html."""
     if job.model != "random_forest":
         raise UnsupportedError(f"no {job.model} model")
+    _need_plain_table(job)
     given = job.peer_parameters
     max_depth = given.pop("max_depth", None)
     max_features = given.pop("max_features", "sqrt" if is_classification(job.y) else None)

@@ -12,8 +12,9 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
-from benchmarks.cases import Case
+from benchmarks.cases import MODELS, Case
 from benchmarks.datasets import is_classification, load_dataset, prediction_error
 from benchmarks.libraries import LIBRARIES, Job, Predictor
 
@@ -45,7 +46,7 @@ class Runner:
             data.X[train], y, weights, case.model, case.parameters, n_trees, n_threads, self.device
         )
         rows = data.X[data.first_predicted_row(case.model) :]
-        self.rows = self.cupy.asarray(rows) if self.cupy else rows
+        self.rows = self.cupy.asarray(rows) if self.cupy and not issparse(rows) else rows
         self.job, self.y_test = job, data.y[data.n_train :]
 
         few = slice(WARM_UP_ROWS)
@@ -57,7 +58,7 @@ class Runner:
             "device": self.device,
             "n_rows": data.n_train,
             "n_features": data.X.shape[1],
-            "n_predicted_rows": len(rows),
+            "n_predicted_rows": rows.shape[0],
             "n_classes": 0 if self.classes is None else len(self.classes),
         }
 
@@ -81,12 +82,12 @@ class Runner:
 
     def score(self) -> float | None:
         """The test error of the last run. The test rows are the last of those predicted."""
-        if self.job.model == "isolation":
+        if MODELS[self.job.model].unsupervised_method:
             return None
         output = self.output[-len(self.y_test) :]
         output = self.cupy.asnumpy(output) if self.cupy else output
         if self.classes is None:
-            return prediction_error(self.y_test, output.ravel())
+            return prediction_error(self.y_test, output.reshape(self.y_test.shape))
         # XGBoost gives only the second of two probabilities.
         winners = output.argmax(axis=1) if output.ndim == 2 else (output > 0.5).astype(np.int64)
         return prediction_error(self.y_test, self.classes[winners])

@@ -1,9 +1,10 @@
 """Tables of unusual shape, which show where speed tuned on `workloads` does not carry over."""
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
-from benchmarks.workloads import Data
+from benchmarks.workloads import Data, regression
 
 
 def wide(n_rows: int, seed: int = 0) -> Data:
@@ -43,6 +44,33 @@ def missing(n_rows: int, seed: int = 0) -> Data:
     X, y = _continuous(n_rows, 28, rng)
     X[rng.random(X.shape, dtype=np.float32) < 0.2] = np.nan
     return X, y
+
+
+def sparse(n_rows: int, seed: int = 0) -> Data:
+    """100,000 features as CSR, 0.1% of them set; a noisy sum of the first 1,000 gives the class."""
+    rng, n_features, n_set = np.random.default_rng(seed), 100_000, 100
+    # One column from each run of 1,000, so that a row's columns are distinct and rising.
+    run = n_features // n_set
+    columns = rng.integers(run, size=(n_rows, n_set), dtype=np.int32)
+    columns += run * np.arange(n_set, dtype=np.int32)
+    values = 1 - rng.random((n_rows, n_set), dtype=np.float32)
+    starts = np.arange(n_rows + 1, dtype=np.int32) * n_set
+    X = scipy.sparse.csr_matrix((values.ravel(), columns.ravel(), starts), (n_rows, n_features))
+    score = rng.normal(size=run)[columns[:, 0]] * values[:, 0] + 0.1 * rng.normal(size=n_rows)
+    return X, (score > 0).astype(np.int64)
+
+
+def counts(n_rows: int, seed: int = 0) -> Data:
+    """Poisson counts whose rate is the target of `regression`."""
+    X, rate = regression(n_rows, seed)
+    return X, np.random.default_rng(seed).poisson(np.maximum(rate, 0)).astype(np.float64)
+
+
+def multi_output(n_rows: int, seed: int = 0) -> Data:
+    """`regression`, with two more targets."""
+    X, y = regression(n_rows, seed)
+    noise = np.random.default_rng(seed).normal(size=(n_rows, 2))
+    return X, np.column_stack([y, 10 * X[:, [0, 3]] * X[:, [5, 6]] + noise])
 
 
 def _continuous(n_rows: int, n_features: int, rng: np.random.Generator) -> Data:

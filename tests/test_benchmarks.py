@@ -2,14 +2,15 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
 
-from benchmarks import accuracy, compare, report
-from benchmarks.cases import SUITES, Case, parse_case, parse_cases
+from benchmarks import accuracy, anomaly, compare, report
+from benchmarks.cases import MODELS, SUITES, Case, parse_case, parse_cases
 from benchmarks.datasets import (
     GENERATORS,
     check_source,
@@ -18,7 +19,7 @@ from benchmarks.datasets import (
     write_dataset,
 )
 from benchmarks.files import list_files, read_file
-from benchmarks.libraries import Job, UnsupportedError, fit_onedal, xgboost_parameters
+from benchmarks.libraries import LIBRARIES, Job, UnsupportedError, fit_onedal, xgboost_parameters
 from benchmarks.worker import Worker, WorkerError
 
 
@@ -68,7 +69,7 @@ def test_suites_hold_known_workloads_and_can_be_capped():
 def test_generated_data_has_fresh_rows_to_predict(workload, tmp_path):
     write_dataset(Case(workload, 60), {}, tmp_path)
     data = load_dataset(tmp_path)
-    assert (data.n_train, len(data.X), len(data.y)) == (60, 120, 120)
+    assert (data.n_train, data.X.shape[0], len(data.y)) == (60, 120, 120)
     assert data.first_predicted_row("random_forest") == 60
     assert data.X.dtype == np.float32
     assert (data.weights is not None) == (workload == "weighted")
@@ -90,7 +91,7 @@ def test_the_target_decides_the_task(target, kind, tmp_path):
     assert read_file(tmp_path / "table.parquet")[1].dtype.kind == kind
 
 
-def test_a_sparse_file_is_made_dense(tmp_path):
+def test_a_sparse_file_is_made_dense_unless_named_with_its_suffix(tmp_path):
     path = tmp_path / "words.npz"
     scipy.sparse.save_npz(path, scipy.sparse.csr_array(np.eye(3)))
     with np.load(path) as saved:
@@ -99,6 +100,45 @@ def test_a_sparse_file_is_made_dense(tmp_path):
     X, y = read_file(path)
     np.testing.assert_array_equal(X, np.eye(3))
     assert y.tolist() == [0, 1, 0]
+    case = parse_cases(["sparse"], sparse_files=[path.name])[-1]
+    write_dataset(case, {path.name: path}, tmp_path / "out")
+    assert load_dataset(tmp_path / "out").X.nnz == 3
+
+
+@pytest.mark.parametrize("library", ["gpuforest", "sklearn"])
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_fits_and_answers_each_row(model, library):
+    X, y = GENERATORS["regression"](40)
+    assert LIBRARIES[library].fit(replace(make_job(X, y), model=model))(X).shape[0] == 40
+
+
+def test_a_number_of_monotonic_features_constrains_the_first_ones():
+    X = np.random.default_rng(0).random((50, 2), dtype=np.float32)
+    predict = LIBRARIES["sklearn"].fit(make_job(X, -X.sum(axis=1), monotonic_cst=1))
+    low, right, up = predict(np.array([[0, 0], [1, 0], [0, 1]]))
+    assert up < low <= right
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs", "ours", "verdict"),
+    [
+        ("pima", 0.67, 0.65, "as published"),
+        ("pima", 0.67, 0.6, "FAIL"),
+        ("pima", 0.6, 0.605, "as scikit-learn"),
+        ("pima", 0.6, 0.55, "FAIL"),
+        ("unpublished", 0.9, 0.9, "as scikit-learn"),
+    ],
+)
+def test_anomaly_verdicts(name, theirs, ours, verdict):
+    assert anomaly.Comparison(name, 100, [theirs], [ours]).verdict == verdict
+
+
+def test_anomaly_scores_the_rarer_class(tmp_path):
+    x = np.r_[np.linspace(0, 1, 98), 50, -50]
+    pd.DataFrame({"x": x, "usual": abs(x) < 9}).to_parquet(tmp_path / "anomaly_far.parquet")
+    path = tmp_path / "results.json"
+    assert anomaly.main([f"--data={tmp_path}", f"--json={path}", "--seeds=1", "--trees=10"]) == 0
+    assert json.loads(path.read_text())["results"][0]["gpuforest_aucs"] == [1.0]
 
 
 def test_a_file_is_shuffled_split_and_predicted_whole(tmp_path):

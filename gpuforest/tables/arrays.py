@@ -13,6 +13,10 @@ from gpuforest.core.elementwise import Array
 _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
 
 
+class SparseError(ValueError, TypeError):
+    """y or a weight is sparse. scikit-learn's forests raise one kind, and its trees the other."""
+
+
 def as_array(data: Any, name: str) -> Array:
     """A CuPy array for data on a GPU and a NumPy array otherwise, sharing memory if it can."""
     if type(data) is np.ndarray or is_on_gpu(data):
@@ -22,7 +26,7 @@ def as_array(data: Any, name: str) -> Array:
     if isinstance(data, np.ndarray):
         return np.asarray(data)
     if issparse(data):
-        raise ValueError(f"{name} is sparse, which only X may be. Pass {name}.toarray().")
+        raise SparseError(f"{name} is sparse, which only X may be. Pass {name}.toarray().")
     if hasattr(data, "__dlpack__"):
         return _from_dlpack(data, name)
     if hasattr(data, "__cuda_array_interface__"):

@@ -22,6 +22,7 @@ def test_a_forest_is_the_sum_of_its_estimators(cls, device):
     model = small(cls, device, max_depth=3).fit(X, y)
     trees = model.set_params(max_depth=9).estimators_
     assert {(type(tree), tree.max_depth) for tree in trees} == {(type(model.estimator_), 3)}
+    assert (len(model), list(model), model[-1]) == (4, trees, trees[3])
     assert_allclose(np.mean([output(tree, X) for tree in trees], axis=0), output(model, X))
     assert_array_equal(np.transpose([tree.apply(X) for tree in trees]), model.apply(X))
     paths, bounds = model.decision_path(X)
@@ -94,7 +95,7 @@ def test_hard_voting_gives_each_tree_one_vote_also_out_of_bag(device):
 
 
 @pytest.mark.parametrize("cls", [RandomForestClassifier, ExtraTreesClassifier])
-@pytest.mark.parametrize("n_cuts", [1])
+@pytest.mark.parametrize("n_cuts", [1, 4])
 def test_the_best_of_a_few_random_cuts_lies_as_near_as_chance_has_it(cls, n_cuts, device):
     x = np.linspace(0, 1, 200)
     model = cls(1000, n_split_candidates=n_cuts, bootstrap=False, max_depth=1, random_state=0)

@@ -96,9 +96,12 @@ import gpuforest
 assert not {"numba", "cupy"} & sys.modules.keys()
 sys.modules["numba"] = None  # importing it now fails
 X = np.arange(100.0)[:, None]
-for name in gpuforest.__all__:
-    model = getattr(gpuforest, name)(n_estimators=3, backend="array", device="cpu")
-    assert model.fit(X, X[:, 0] > 50).predict(X).shape == (100,)
+for name in filter(lambda name: name[0].isupper(), gpuforest.__all__):
+    model = getattr(gpuforest, name)(backend="array", device="cpu")
+    if hasattr(model, "n_estimators"):
+        model.n_estimators = 3
+    answer = getattr(model.fit(X, X[:, 0] > 50), "predict", None) or model.transform
+    assert answer(X).shape[0] == 100
 """
 
 

@@ -40,8 +40,6 @@ def expected_failures(model):
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check, device):
-    if any(word in check.func.__name__ for word in ("sparse", "multioutput", "multilabel")):
-        pytest.skip("the engine does not take such data yet")
     check(clone(estimator).set_params(device=device))
 
 

@@ -13,6 +13,7 @@ ACCOUNTED = {
         "test_friedman_mse_deprecation": differs("Deprecated names"),
         "test_huge_allocations": differs("Other input"),
         "test_min_sample_split_1_error": WORDING,
+        "test_missing_value_errors": differs("Other input"),
         "test_random_splitter_missing_values_uses_non_missing_min_max[single*]": differs(
             "Missing against the rest"
         ),
@@ -28,7 +29,12 @@ ACCOUNTED = {
         "test_backend_respected": differs("`n_jobs=None`"),
         "test_class_weight_errors": differs("Warm starts"),
         "test_class_weights_forest": private("_sample_weight"),
+        "test_classifier_error_oob_score_multiclass_multioutput": WORDING,
         "test_estimators_samples": stream("a clone of a member grows another tree"),
+        "test_forest_multioutput_integral_regression_target": private(
+            "_generate_unsampled_indices"
+        ),
+        "test_forest_y_sparse": WORDING,
         "test_friedman_mse_deprecation": differs("Deprecated names"),
         "test_max_samples_bootstrap": WORDING,
         "test_max_samples_geq_one": private("_n_samples_bootstrap"),

@@ -20,6 +20,7 @@ from gpuforest.estimators.tree import (
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
+from gpuforest.io.scikit import to_sklearn
 
 __all__ = [
     "AdaBoostClassifier",
@@ -38,4 +39,5 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "RandomTreesEmbedding",
+    "to_sklearn",
 ]

@@ -156,8 +156,8 @@ class Splits(NamedTuple):
     gain: Array  # float32; the fall in weight * impurity
 
 
-LEVEL_DTYPES = Level(*["int32"] * 5, "int64")
-SPLITS_DTYPES = Splits(*["int32"] * 8, "bool", "float64", "float32")
+LEVEL_DTYPES = Level._make(["int32"] * 5 + ["int64"])
+SPLITS_DTYPES = Splits._make(["int32"] * 8 + ["bool", "float64", "float32"])
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
 

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import sklearn.tree
+from scipy.sparse import csr_array
 from scipy.special import xlogy
 from scipy.stats import kstest
 
@@ -152,6 +153,15 @@ def test_poisson_tells_a_tiny_mean_from_none(device):
     tree = DecisionTreeRegressor(criterion="poisson", device=device)
     X = [[0], [1], [2]]
     np.testing.assert_allclose(tree.fit(X, [0, 2e-20, 1]).predict(X), [1e-20, 1e-20, 1])
+
+
+@pytest.mark.parametrize("options", [{"criterion": "absolute_error"}, {"n_split_candidates": 3}])
+def test_sparse_input_gives_the_dense_forest(device, options):
+    X, y, _ = sample(80)
+    X[np.abs(X) < 1] = 0
+    forest = RandomForestRegressor(2, max_features=1, random_state=0, device=device, **options)
+    expected = forest.fit(X, y).predict(X)
+    np.testing.assert_array_equal(forest.fit(csr_array(X), y).predict(csr_array(X)), expected)
 
 
 def root_thresholds(x, n_cuts, device):

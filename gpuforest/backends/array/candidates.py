@@ -23,7 +23,8 @@ NO_CODE = 2**31 - 1  # no code is above it
 MISSING_BIN = -1  # values fill the bins from 0 up
 
 # A CPU wants a group's arrays in its cache, and a GPU wants few launches.
-HOST_CODES_AT_ONCE, DEVICE_CODES_AT_ONCE = 2**16, 2**22
+HOST_CODES_AT_ONCE, DEVICE_CODES_AT_ONCE = 2**17, 2**22
+_ROWS_PER_SEARCH = 24  # looking up their values takes as long as turning a threshold into a code
 
 
 class Looks(NamedTuple):
@@ -68,6 +69,7 @@ def find_candidates(
     n_pooled = table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]
     max_looks = LOOKS_PER_CANDIDATE * rules.max_features
     at_once = HOST_CODES_AT_ONCE if is_on_host(level.key) else DEVICE_CODES_AT_ONCE
+    at_once *= 2 if rules.n_random_cuts else 1  # which keep fewer arrays
     n_found = xp.zeros(level.n_nodes, dtype=xp.int64)
 
     def search(node: Array, first_look: int, n_looks: int) -> Iterator[Candidates]:
@@ -128,10 +130,14 @@ def bin_codes(table: Table, rules: Rules, nodes: Segments, key: Array, looks: Lo
     """The int32 bin of each code. With random cuts, that is the number of them below its value."""
     xp = nodes.xp
     if rules.n_random_cuts:
-        values = pick(table.lowest, nodes.spread(_code_base(table, looks)) + looks.codes)
-        bins = xp.zeros(values.shape, dtype=xp.int32)
-        for drawn in random_thresholds(table, rules, key, looks):
-            bins += xp.astype(values > nodes.spread(drawn), xp.int32)
+        thresholds = random_thresholds(table, rules, key, looks)
+        if nodes.n_elements >= _ROWS_PER_SEARCH * rules.n_random_cuts * nodes.n_segments:
+            values, thresholds = looks.codes, (_code_at(table, looks, x) for x in thresholds)
+        else:
+            values = pick(table.lowest, nodes.spread(_code_base(table, looks)) + looks.codes)
+        bins = xp.astype(values > nodes.spread(next(thresholds)), xp.int32)
+        for threshold in thresholds:
+            bins += xp.astype(values > nodes.spread(threshold), xp.int32)
     else:
         is_small = nodes.size <= rules.small_node_rows
         n_bins = xp.where(is_small, xp.full_like(nodes.size, rules.small_node_bins), rules.max_bins)
@@ -149,6 +155,16 @@ def random_thresholds(table: Table, rules: Rules, key: Array, looks: Looks) -> I
     yield between(low, high, keys.uniform(first_key))
     for draw in range(1, rules.n_random_cuts):
         yield between(low, high, keys.uniform(keys.derive_for(first_key, draw)))
+
+
+def _code_at(table: Table, looks: Looks, threshold: Array) -> Array:
+    """The highest code of each look's range whose lowest value is not above the threshold."""
+    xp, base = array_namespace(threshold), _code_base(table, looks)
+    place, last = base + looks.lowest, base + looks.highest
+    for bit in reversed(range(int(xp.max(last - place)).bit_length())):
+        probe = xp.minimum(place + (1 << bit), last)
+        place += (probe - place) * as_int(pick(table.lowest, probe) <= threshold)
+    return xp.astype(place - base, xp.int32)
 
 
 def _code_base(table: Table, looks: Looks) -> Array:

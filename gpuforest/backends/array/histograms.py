@@ -24,14 +24,18 @@ class DenseHistogram:
     """The cut after an empty bin repeats the one before, and so never wins."""
 
     def __init__(self, nodes: Segments, bins: Array, n_bins: int) -> None:
-        xp, n_looks = nodes.xp, bins.shape[0]
+        xp, self._nodes, self._bins = nodes.xp, nodes, bins
         self.cuts = Segments(xp.arange(nodes.n_segments + 1) * n_bins)  # of each node
         self.bin = (xp.arange(self.cuts.n_elements) % n_bins)[None, :]  # the last on the left
         self.is_cut = None
-        self._shape = n_looks, self.cuts.n_elements
-        first_cut = xp.arange(n_looks)[:, None] * self.cuts.n_elements + self.cuts.start
-        self._cell = nodes.spread(first_cut)
-        self._cell += bins
+        self._shape, self._known_cell = (bins.shape[0], self.cuts.n_elements), None
+
+    @property
+    def _cell(self) -> Array:
+        if self._known_cell is None:
+            line = self.cuts.xp.arange(self._shape[0])[:, None] * self.cuts.n_elements
+            self._known_cell = self._nodes.spread(line + self.cuts.start) + self._bins
+        return self._known_cell
 
     def left_sums(self, x: Array) -> Array:
         """From an int64 for each row."""
@@ -50,6 +54,19 @@ class DenseHistogram:
         xp, (n_looks, n_cuts) = self.cuts.xp, self._shape
         sums = scatter_add(n_layers * n_looks * n_cuts, flat(cell), xp.tile(x, (n_looks,)))
         return self.cuts.running_sum(xp.reshape(sums, (n_layers, n_looks, n_cuts)))
+
+
+class TwoBinHistogram(DenseHistogram):
+    """For one random cut of large nodes, where a masked sum is quicker than a scatter."""
+
+    def __init__(self, nodes: Segments, bins: Array) -> None:
+        super().__init__(nodes, bins, 2)
+        self._in_first_bin = as_int(bins - 1)  # all ones or none
+
+    def left_sums(self, x: Array) -> Array:
+        xp, first = self.cuts.xp, self._nodes.sum(self._in_first_bin & x)
+        both = xp.broadcast_to(self._nodes.sum(x), first.shape)
+        return xp.reshape(xp.stack([first, both], axis=-1), self._shape)
 
 
 class SortedHistogram:

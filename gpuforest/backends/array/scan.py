@@ -5,7 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest.backends.array.candidates import MISSING_BIN, Candidates
-from gpuforest.backends.array.histograms import DenseHistogram, Histogram, SortedHistogram
+from gpuforest.backends.array.histograms import (
+    DenseHistogram,
+    Histogram,
+    SortedHistogram,
+    TwoBinHistogram,
+)
 from gpuforest.backends.array.primitives import Segments, pick, true_places
 from gpuforest.backends.array.scores import Scores, Sides, score_cuts
 from gpuforest.core import criteria
@@ -14,6 +19,7 @@ from gpuforest.core.records import Rules, Target
 
 _CELLS_PER_ROW = 1.5  # up to here a dense histogram is the quicker
 _CLASSES_PER_CELL = 3  # so many classes cost about as much as the rest of a cell
+_ROWS_PER_MASKED_SUM = 12
 
 
 class Limits(NamedTuple):
@@ -103,9 +109,11 @@ def _histogram(
     n_cells = float(nodes.n_segments * n_bins)
     if rules.criterion in (criteria.GINI, criteria.ENTROPY):
         n_cells *= max(1, n_classes / _CLASSES_PER_CELL)
-    if rules.criterion != criteria.ABSOLUTE_ERROR and n_cells <= _CELLS_PER_ROW * nodes.n_elements:
-        return DenseHistogram(nodes, bins, n_bins)
-    return SortedHistogram(nodes, bins, n_bins)
+    if rules.criterion == criteria.ABSOLUTE_ERROR or n_cells > _CELLS_PER_ROW * nodes.n_elements:
+        return SortedHistogram(nodes, bins, n_bins)
+    if n_bins == 2 and nodes.n_elements >= _ROWS_PER_MASKED_SUM * nodes.n_segments:
+        return TwoBinHistogram(nodes, bins)
+    return DenseHistogram(nodes, bins, n_bins)
 
 
 def _sides(

@@ -12,7 +12,14 @@ from array_api_compat import array_namespace
 from gpuforest.backends.array.bounds import Bounds, child_bounds, no_bounds
 from gpuforest.backends.array.leaves import Averages, leaf_columns
 from gpuforest.backends.array.medians import weighted_medians
-from gpuforest.backends.array.primitives import Segments, flat, pick, scatter, true_places
+from gpuforest.backends.array.primitives import (
+    Segments,
+    flat,
+    pick,
+    running_total,
+    scatter,
+    true_places,
+)
 from gpuforest.backends.array.weigh import outputs_at, real_weights
 from gpuforest.backends.workers import Workers
 from gpuforest.core import criteria, records
@@ -42,8 +49,15 @@ def with_stated_nodes(
     """A batch that was just grown on `bag`, with `Forest.stated` and leaves to match."""
     xp, n_splits = array_namespace(leaf_bounds), forest.n_leaves - forest.n_trees
     leaf_start, split_start = xp.asarray(forest.leaf_start), xp.asarray(forest.split_start)
-    y = as_float(outputs_at(target, bag.entries & ROW_MASK))
-    weight = real_weights(target, bag, bag.entries, Segments(xp.asarray(bag.tree_start)).owner)
+    if target.values is None:  # a leaf's cells say as much as its rows, and are fewer
+        y, leaf_bounds = (
+            as_float(forest.leaves.label)[None, :],
+            running_total(forest.leaves.n_cells),
+        )
+        weight = forest.leaves.weight / target.weight_unit
+    else:
+        y = outputs_at(target, bag.entries & ROW_MASK)
+        weight = real_weights(target, bag, bag.entries, Segments(xp.asarray(bag.tree_start)).owner)
 
     def describe(nodes: _Nodes) -> tuple[Array, Array]:
         first = leaf_start[nodes.tree]

@@ -19,7 +19,7 @@ class Grower(Protocol):
         """
 
     def splits(self) -> Splits:
-        """Every split made, once no node is open."""
+        """Every split made, once no node is open. A later call gives the same ones first."""
 
 
 class Backend(Protocol):

@@ -128,6 +128,8 @@ class AveragingForest(IndependentForest):
     def _check_plan(self, start: Start, training: Training, plan: Plan, sampling: object) -> None:
         if start.earlier is None:
             return
+        if (n_outputs := plan.target.n_targets) != start.earlier.forest.n_targets:
+            raise other_data_error(f"y had {self.n_outputs_} columns and now has {n_outputs}")
         if self.oob_score and sampling != start.earlier.sampling:
             raise ValueError(
                 "oob_score needs all trees to draw their rows alike, but bootstrap, max_samples or "

@@ -63,6 +63,12 @@ def test_each_tree_of_a_warm_start_keeps_the_parameters_of_its_own_fit(device):
     assert [tree.tree_.impurity[0] > 1 for tree in model.estimators_] == [False, True, True]
 
 
+def test_a_warm_start_refuses_trees_that_do_not_mix(device):
+    model = small(RandomForestRegressor, device, warm_start=True).fit(*table())
+    with pytest.raises(ValueError, match="cannot mix plain trees"):
+        model.set_params(n_estimators=5, criterion="absolute_error").fit(*table())
+
+
 def test_isolation_trees_take_their_own_features(device):
     X, _ = table(300, 10)
     model = small(IsolationForest, device, max_features=3).fit(X)

@@ -81,3 +81,6 @@ def test_a_warm_start_adds_the_trees_of_a_fresh_fit(device):
     assert_same_trees(model.set_params(n_estimators=4).fit(X, TWO), fresh)
     with pytest.raises(ValueError, match="y holds other values"):
         model.fit(X, TWO[:, 0])
+    model = small(RandomForestRegressor, device, warm_start=True).fit(X, 0 * TWO)
+    with pytest.raises(ValueError, match="y had 2 columns and now has 1"):
+        model.set_params(n_estimators=5).fit(X, 0 * Y)

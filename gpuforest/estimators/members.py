@@ -65,6 +65,9 @@ class EnsembleOfMembers(_Stages, TreeEnsemble, ABC):
         """The rows that each tree drew, in rising order and as often as it drew them."""
         return [stage.draws.of_tree(key) for _, stage, key in self._trees()]
 
+    def __bool__(self) -> bool:
+        return True  # or `model or default` would ask an unfitted model for its length
+
     def __len__(self) -> int:
         return self._forest.n_trees
 

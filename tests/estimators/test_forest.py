@@ -22,6 +22,7 @@ def test_a_forest_is_the_sum_of_its_estimators(cls, device):
     model = small(cls, device, max_depth=3).fit(X, y)
     trees = model.set_params(max_depth=9).estimators_
     assert {(type(tree), tree.max_depth) for tree in trees} == {(type(model.estimator_), 3)}
+    assert cls()
     assert (len(model), list(model), model[-1]) == (4, trees, trees[3])
     assert_allclose(np.mean([output(tree, X) for tree in trees], axis=0), output(model, X))
     assert_array_equal(np.transpose([tree.apply(X) for tree in trees]), model.apply(X))

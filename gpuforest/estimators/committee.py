@@ -54,6 +54,9 @@ class Committee(MetaEstimatorMixin, TreeModel):
         members = self._members() if forest is None else forest.cached("members", self._members)
         return members.copy()
 
+    def __bool__(self) -> bool:
+        return True  # or `if model:` would ask for the length, which needs a fit
+
     def __len__(self) -> int:
         return len(self.estimators_)
 

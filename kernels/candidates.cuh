@@ -67,9 +67,9 @@ INLINE const double* values_of(const Table& table, i32 feature) {
 }
 
 INLINE double draw_cut(const Table& table, i64 key, i32 feature, const CodeRange& range) {
-    i64 base = table.first_code[feature] - 1;
+    const double* values = values_of(table, feature);
     double fraction = uniform(derive(key, FIRST_CUT + (i64)feature));
-    return between(table.highest[base + range.lowest()], table.lowest[base + range.highest], fraction);
+    return between(values[range.lowest()], values[range.highest], fraction);
 }
 
 INLINE Candidate candidate_for(

@@ -150,7 +150,7 @@ def bin_codes(table: Table, rules: Rules, nodes: Segments, key: Array, looks: Lo
 def random_thresholds(table: Table, rules: Rules, key: Array, looks: Looks) -> Iterator[Array]:
     """For each of the rules' random cuts, the (n_looks, n_nodes) thresholds."""
     base = _code_base(table, looks)
-    low, high = pick(table.highest, base + looks.lowest), pick(table.lowest, base + looks.highest)
+    low, high = pick(table.lowest, base + looks.lowest), pick(table.lowest, base + looks.highest)
     first_key = keys.derive(key, keys.FIRST_CUT + looks.feature)
     yield between(low, high, keys.uniform(first_key))
     for draw in range(1, rules.n_random_cuts):

@@ -5,6 +5,8 @@ from typing import Any
 from gpuforest.backends import protocol
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.numba import encode, grower, layout, leaves, predict, sample
+from gpuforest.backends.numba.frame import Frame
+from gpuforest.backends.numba.guide import make_guides
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest, Leaves
 from gpuforest.core.layout import layout_shape
@@ -17,6 +19,7 @@ class NumbaBackend(ArrayBackend):
 
     batch_rows = 2**16  # enough that Python's share of a batch, which holds the GIL, is small
     subtree_rows = 2**17
+    _last_guides: Frame | None = None
 
     def rows_per_chunk(self, forest: Forest, X: Array) -> int:
         # Enough rows to repay loading a tree; for small trees, few enough to stay in the cache.
@@ -36,7 +39,14 @@ class NumbaBackend(ArrayBackend):
         if needs_array_code(target, rules):
             return super().grower(table, target, bag, rules)
         rules = rules._replace(random_cuts=rules.n_random_cuts == 1)
-        return grower.Grower(table, target, bag, rules, self.workers, self.subtree_rows)
+        guides = self._guides_of(table) if rules.random_cuts else None
+        return grower.Grower(table, target, bag, rules, self.workers, self.subtree_rows, guides)
+
+    def _guides_of(self, table: Table) -> Frame:
+        guides = self._last_guides
+        if guides is None or guides.lowest is not table.lowest:
+            guides = self._last_guides = make_guides(table)
+        return guides
 
     def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
         if target.n_targets > 1:

@@ -7,15 +7,17 @@ from typing import Any
 
 from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.machine import advance, least, most, prefetch
+from gpuforest.backends.numba.guide import stretch_of
+from gpuforest.backends.numba.machine import advance, code_bounds, least, most, prefetch
 from gpuforest.core.codes import MISSING, between
 from gpuforest.core.elementwise import as_int, where
+from gpuforest.core.fixed_point import bit_length
 from gpuforest.core.keys import FIRST_CUT, derive, order_cell, rotate_feature, uniform
 from gpuforest.core.records import LOOKS_PER_CANDIDATE, ROW_MASK
 
 _GATHERED_ROWS = 64  # their codes stay in the first-level cache from one feature to the next
+_FEW_ROWS = 24
 _CACHED_ROWS = 2048  # the rows of a node this small are still cached from its parent
-_SEARCHED_ROWS = 24
 
 
 @only_if("is_sparse", False)
@@ -71,23 +73,56 @@ def gather(work: Frame, entries: Any, n_rows: int, n_features: int) -> None:
                 gathered[i] = codes[(entries[i] & ROW_MASK) * width]
 
 
-@only_if("random_cuts", otherwise=(0.0, 0))
-def draw_cut(
-    work: Frame, key: int, feature: int, codes: Any, n_rows: int, lowest: int, highest: int
-) -> tuple[float, int]:
-    """A random threshold, and a code such that the node's codes up to it are not above that."""
-    base = work.first_code[feature] - 1
-    values = advance(work.lowest, base)
-    fraction = uniform(derive(key, FIRST_CUT + feature))
-    drawn, last_left = between(work.highest[base + lowest], values[highest], fraction), lowest
-    if n_rows <= _SEARCHED_ROWS:  # a few independent loads beat a chain of them
-        for i in range(n_rows):
-            code = most(codes[i], MISSING + 1)
-            last_left = most(last_left, where(values[code] <= drawn, code, lowest))
-        return drawn, last_left
-    n_possible = highest - lowest
-    while n_possible > 1:
-        half = n_possible >> 1
-        last_left += where(values[last_left + half] <= drawn, half, 0)
-        n_possible -= half
-    return drawn, last_left
+@inlined
+def keep_varying(work: Frame, n_codes: int, n_drawn: int) -> int:
+    """List the gathered features that vary, with their ranges, in `found`. Returns how many."""
+    found, n_varying = work.found, 0
+    for slot in range(n_drawn):
+        lowest = code_bounds(work.bounds, advance(work.gathered, slot * n_codes), n_codes)
+        found.slot[n_varying], found.feature[n_varying] = slot, work.features[slot]
+        found.lowest[n_varying], found.highest[n_varying] = lowest, work.bounds[1]
+        found.has_missing[n_varying] = work.bounds[0] == MISSING
+        n_varying += work.bounds[0] != work.bounds[1]
+    return n_varying
+
+
+@only_if("random_cuts")
+def draw_cuts(work: Frame, key: int, n_codes: int, n_varying: int) -> None:
+    """Give each of `found` a random threshold, and a `cut`: the codes up to it are not above that.
+
+    Each of the loops starts loads that only a later one needs, so their cache misses overlap.
+    """
+    found, guides = work.found, work.guides
+    for j in range(n_varying):
+        feature = found.feature[j]
+        values = advance(work.lowest, work.first_code[feature] - 1)
+        fraction = uniform(derive(key, FIRST_CUT + feature))
+        found.drawn[j] = between(values[found.lowest[j]], values[found.highest[j]], fraction)
+    if n_codes <= _FEW_ROWS:  # their own values are still cached from the parent
+        for j in range(n_varying):
+            values = advance(work.lowest, work.first_code[found.feature[j]] - 1)
+            codes, drawn = advance(work.gathered, found.slot[j] * n_codes), found.drawn[j]
+            last_left = found.lowest[j]
+            for i in range(n_codes):
+                code = most(codes[i], MISSING + 1)
+                last_left = most(last_left, where(values[code] <= drawn, code, 0))
+            found.cut[j] = last_left
+        return
+    for j in range(n_varying):
+        feature = found.feature[j]
+        first, stop = work.first_code[feature], work.first_code[feature + 1]
+        origin, scale = guides.origin[feature], guides.scale[feature]
+        found.cut[j] = first + 2 * feature + stretch_of(found.drawn[j], origin, scale, stop - first)
+        prefetch(guides.counts, found.cut[j])
+    for j in range(n_varying):
+        prefetch(work.lowest, work.first_code[found.feature[j]] + guides.counts[found.cut[j]])
+    for j in range(n_varying):
+        values = advance(work.lowest, work.first_code[found.feature[j]] - 1)
+        last_left, last = as_int(guides.counts[found.cut[j]]), guides.counts[found.cut[j] + 1]
+        # Three steps cover most stretches, and a loop of one length is well predicted.
+        step = 1 << bit_length((last - last_left) >> 1 | 2)
+        while step:
+            tried = least(last_left + step, last)
+            last_left = where(values[most(tried, 1)] <= found.drawn[j], tried, last_left)
+            step >>= 1
+        found.cut[j] = last_left

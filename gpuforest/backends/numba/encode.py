@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuforest.backends.numba.compile import inlined, kernel
 from gpuforest.backends.numba.frame import Frame
+from gpuforest.backends.numba.guide import fill_guide, stretch_of
 from gpuforest.backends.numba.machine import advance, least, most
 from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.codes import MAX_CODES, MISSING, TOP_GRADE, grade, least_grade, padded_width
@@ -135,24 +136,12 @@ def _assign_codes(work: Frame) -> None:
 @inlined
 def _search(work: Frame, lowest: Any, n_codes: int, values: Any, codes: Any) -> None:
     """Binary searches, each started from the stretch of codes that a guide gives for its value."""
-    # Even stretches of the values' range, without its tails; the guide counts the codes below each.
-    guide, ranks, last, origin, scale = work.guide, work.ranks, n_codes, 0.0, 0.0
-    if n_codes:
-        origin = lowest[n_codes >> 12]
-        scale = last / (lowest[n_codes - 1 - (n_codes >> 12)] - origin)
-    if not 0 < scale < np.inf:
-        origin, scale, last = 0.0, 0.0, 0
-    for stretch in range(last + 2):
-        guide[stretch] = 0
-    for code in range(n_codes):
-        guide[_stretch_of(lowest[code], origin, scale, last) + 1] += 1
-    for stretch in range(last + 1):
-        guide[stretch + 1] += guide[stretch]
-
+    guide, ranks = work.guide, work.ranks
+    origin, scale = fill_guide(guide, lowest, n_codes)
     for first in range(0, work.n_rows, _SEARCHES):
         block, n_rows, n_possible = advance(values, first), least(_SEARCHES, work.n_rows - first), 0
         for i in range(n_rows):
-            stretch = _stretch_of(as_float(block[i]), origin, scale, last)
+            stretch = stretch_of(as_float(block[i]), origin, scale, n_codes)
             ranks[i] = most(guide[stretch] - 1, 0)
             n_possible = most(n_possible, guide[stretch + 1] - ranks[i])
         for i in range(n_rows):
@@ -164,9 +153,3 @@ def _search(work: Frame, lowest: Any, n_codes: int, values: Any, codes: Any) -> 
             n_possible -= half
         for i in range(n_rows):
             codes[first + i] = where(block[i] == block[i], ranks[i] + 1, MISSING)
-
-
-@inlined
-def _stretch_of(value: float, origin: float, scale: float, last: int) -> int:
-    """It never falls as the value rises. NaN gives 0."""
-    return as_int(least(most((value - origin) * scale, 0.0), as_float(last)))

@@ -32,6 +32,7 @@ class Grower:
         rules: Rules,
         workers: Workers,
         subtree_rows: int,
+        guides: Frame | None,
     ) -> None:
         self._workers = workers
         max_splits = min(len(bag.entries), bag.n_trees << min(rules.max_depth, 32))
@@ -41,6 +42,7 @@ class Grower:
             rules=Frame(**rules._asdict()),
             by_classes=Fixed(rules.criterion in (GINI, ENTROPY)),
             random_cuts=Fixed(bool(rules.random_cuts)),
+            guides=guides or 0,
             splits=Frame(**self._splits._asdict()),
             n_splits=np.zeros(1, dtype=np.int64),
             stack=_level_frame(records.allocate(np, records.LEVEL_DTYPES, 64)),
@@ -76,7 +78,6 @@ def _table_fields(table: Table, bag: Bag) -> dict[str, Any]:
         "width": table.codes.shape[1],
         "first_code": table.first_code,
         "lowest": table.lowest,
-        "highest": table.highest,
         "off_lowest": or_empty(table.off_lowest, np.int64),
         "two_valued": or_empty(table.two_valued, np.int64),
         "n_words": 0 if table.off_lowest is None else table.off_lowest.shape[1],
@@ -98,6 +99,7 @@ def _node_scratch(table: Table, target: Target, rules: Rules, n_rows: int) -> di
         n_rows += target.n_classes + 1  # room for made-up rows
         n_gathered, scanned = 2 * n_rows, np.empty(2 * n_rows, dtype=np.int64)
     max_cells = min(_MAX_CELLS, (n_bins + 1) * target.n_classes)
+    found = ("slot", "feature", "lowest", "highest", "has_missing", "cut")
     class_arrays = ("present", "label_total", "class_number", "class_total", "class_left")
     return {
         "amounts": amounts,
@@ -105,7 +107,8 @@ def _node_scratch(table: Table, target: Target, rules: Rules, n_rows: int) -> di
         "reals": np.empty(n_rows),
         "spare": np.empty(n_rows, dtype=np.int64),
         "features": np.empty(_MAX_SLOTS, dtype=np.int64),
-        "max_slots": _MAX_SLOTS,
+        "max_slots": 1 if isinstance(table.codes, SparseMatrix) else _MAX_SLOTS,
+        "found": Frame(drawn=np.full(_MAX_SLOTS, np.nan), **dict(zip(found, np.empty((6, _MAX_SLOTS), dtype=np.int64), strict=True))),
         "gathered": np.empty(n_gathered + 32, dtype=table.codes.dtype),  # see `code_bounds`
         "n_gathered": n_gathered,
         "bounds": np.empty(2, dtype=np.int64),

@@ -44,6 +44,19 @@ def add_rows(
     return mask
 
 
+@only_if("random_cuts", otherwise=0)
+def add_to_sides(work: Frame, codes: Any, n_rows: int, last_left: int, mass: int, total: int) -> int:
+    """`add_rows` for one cut and no missing value: the sums stay in vector registers."""
+    left, sum_left = 0, 0
+    for i in range(n_rows):
+        is_left = -as_int(codes[i] <= last_left)
+        left += work.scanned[2 * i] & is_left
+        sum_left += work.scanned[2 * i + 1] & is_left
+    bins = advance(work.histogram, 2)
+    bins[0], bins[1], bins[2], bins[3] = left, sum_left, mass - left, total - sum_left
+    return 0b11
+
+
 @only_if("by_classes", otherwise=0)
 def add_class_rows(
     work: Frame, codes: Any, n_rows: int, origin: int, shift: int, last_bin: int, n_dense: int

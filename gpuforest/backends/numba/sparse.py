@@ -85,10 +85,10 @@ def _find_stored(table: Frame, entries: Any, n_rows: int, feature: int, codes: A
 
 @only_if("is_sparse", otherwise=0)
 def gather_stored(
-    work: Frame, entries: Any, n_rows: int, feature: int, n_present: int, mass: int, total: int
+    work: Frame, entries: Any, n_rows: int, n_present: int, mass: int, total: int
 ) -> int:
     """Fill `gathered` and `scanned` with stored and made-up rows. Returns how many."""
-    table, codes, scanned = work.sparse, work.gathered, work.scanned
+    table, codes, scanned, feature = work.sparse, work.gathered, work.scanned, work.features[0]
     n_stored = _find_stored(table, entries, n_rows, feature, codes)
     rest = advance(scanned, 2 * n_stored)
     n_made_up = where(n_stored == n_rows, 0, where(work.by_classes & (n_stored > 0), n_present, 1))

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.numba import scan, sparse
-from gpuforest.backends.numba.candidates import draw_cut, draw_features, gather, mark_varying
+from gpuforest.backends.numba.candidates import draw_cuts, draw_features, gather, keep_varying, mark_varying
 from gpuforest.backends.numba.compile import inlined, kernel
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.machine import advance, code_bounds, is_raised, least
+from gpuforest.backends.numba.machine import advance, is_raised, least
 from gpuforest.backends.numba.partition import partition
 from gpuforest.backends.numba.weigh import WEIGHT_MASK, fix_targets, fix_weights, number_classes
-from gpuforest.core.codes import MISSING, bin_shift
+from gpuforest.core.codes import bin_shift
 from gpuforest.core.criteria import class_gain, mean_gain, real_gain
 from gpuforest.core.elementwise import as_float, as_int, where
 from gpuforest.core.keys import LEFT, RIGHT, derive
@@ -129,7 +129,7 @@ def _best_split(
 ) -> tuple[float, int, int, int, float, int]:
     """The score, feature, last left code, side of missing values (1 for left, -1 where there are
     none) and drawn threshold of the best split, and the slot of `gathered` that has its codes."""
-    rules = work.rules
+    rules, found = work.rules, work.found
     mark_varying(work, entries, n_rows)
     sparse.enter_node(work, entries, n_rows)
     n_bins = where(n_rows <= rules.small_node_rows, rules.small_node_bins, rules.max_bins)
@@ -146,31 +146,25 @@ def _best_split(
             break
         gather(work, entries, n_rows, n_drawn)
         best_slot = where(best_slot < n_drawn, -1, best_slot)
-        for slot in range(n_drawn):
-            codes, feature = advance(work.gathered, slot * n_rows), work.features[slot]
-            n_codes = n_rows
-            if work.is_sparse:
-                codes = work.gathered
-                n_codes = sparse.gather_stored(
-                    work, entries, n_rows, feature, n_present, mass, total
-                )
-            lowest = code_bounds(work.bounds, codes, n_codes)
-            has_missing, highest = work.bounds[0] == MISSING, work.bounds[1]
-            if work.bounds[0] == highest:
-                continue
-            n_found += 1
+        n_codes = n_rows
+        if work.is_sparse and n_drawn:
+            n_codes = sparse.gather_stored(work, entries, n_rows, n_present, mass, total)
+        n_varying = keep_varying(work, n_codes, n_drawn)
+        n_found += n_varying
+        draw_cuts(work, key, n_codes, n_varying)
+        for j in range(n_varying):
+            slot, origin, highest = found.slot[j], found.lowest[j], found.highest[j]
+            codes, has_missing = advance(work.gathered, slot * n_codes), found.has_missing[j] != 0
+            shift = bin_shift(highest - origin, n_bins)
+            last_bin = (highest - origin) >> shift
             if work.random_cuts:
-                drawn, origin = draw_cut(work, key, feature, codes, n_codes, lowest, highest)
-                shift, last_bin = 0, 1
-            else:
-                drawn, origin, shift = np.nan, lowest, bin_shift(highest - lowest, n_bins)
-                last_bin = (highest - lowest) >> shift
+                origin, shift, last_bin = found.cut[j], 0, 1
             score, last_left_bin, side = _best_cut(
                 work, codes, n_codes, origin, shift, last_bin, has_missing, n_present, mass, total,
                 min_weight,
             )  # fmt: skip
             if score > best:
-                best, best_feature, best_drawn, best_slot = score, feature, drawn, slot
+                best, best_feature, best_drawn, best_slot = score, found.feature[j], found.drawn[j], slot
                 last_left = origin + ((last_left_bin + 1) << shift) - 1
                 last_left = where(last_left_bin == last_bin, highest, last_left)
                 missing_left = where(has_missing, side, -1)
@@ -201,9 +195,10 @@ def _best_cut(
     n_dense = where(work.by_classes & (n_cells <= least(2 * n_rows, work.max_cells)), n_present, 0)
     if work.by_classes:
         mask = scan.add_class_rows(work, codes, n_rows, origin, shift, last_bin, n_dense)
+    elif work.random_cuts and not has_missing:
+        mask = scan.add_to_sides(work, codes, n_rows, origin, mass, total)
     else:
-        is_plain = not (has_missing or work.random_cuts)
-        mask = scan.add_rows(work, codes, n_rows, origin, shift, last_bin, is_plain)
+        mask = scan.add_rows(work, codes, n_rows, origin, shift, last_bin, not has_missing)
     n_occupied = scan.list_bins(work, codes, n_rows, origin, shift, last_bin, mask)
 
     best, best_bin, best_side = -np.inf, 0, 0

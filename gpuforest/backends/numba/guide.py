@@ -1,0 +1,61 @@
+"""Find a value's code in a step or two, instead of a binary search's chain of cache misses.
+
+A feature's *guide* cuts the range of its values, without their tails, into as many even stretches
+as it has codes, and counts the codes below each.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends.numba.compile import inlined, kernel
+from gpuforest.backends.numba.frame import Frame
+from gpuforest.backends.numba.machine import advance, least, most
+from gpuforest.core.elementwise import as_float, as_int
+from gpuforest.core.records import Table
+
+
+def make_guides(table: Table) -> Frame:
+    """Feature f's guide starts at `counts[first_code[f] + 2 * f]`."""
+    guides = Frame(
+        first_code=table.first_code,
+        lowest=table.lowest,
+        n_features=table.n_features,
+        counts=np.empty(len(table.lowest) + 2 * table.n_features, dtype=np.int32),
+        origin=np.empty(table.n_features),
+        scale=np.empty(table.n_features),
+    )
+    _fill_guides(guides)
+    return guides
+
+
+@kernel
+def _fill_guides(guides: Frame) -> None:
+    for feature in range(guides.n_features):
+        first, stop = guides.first_code[feature], guides.first_code[feature + 1]
+        counts, lowest = advance(guides.counts, first + 2 * feature), advance(guides.lowest, first)
+        guides.origin[feature], guides.scale[feature] = fill_guide(counts, lowest, stop - first)
+
+
+@inlined
+def fill_guide(counts: Any, lowest: Any, n_codes: int) -> tuple[float, float]:
+    """Fill `counts[n_codes + 2]`. Returns the origin and scale for `stretch_of`."""
+    origin, scale = 0.0, 0.0
+    if n_codes:
+        origin = lowest[n_codes >> 12]
+        scale = n_codes / (lowest[n_codes - 1 - (n_codes >> 12)] - origin)
+    if not 0 < scale < np.inf:
+        origin, scale = 0.0, 0.0
+    for stretch in range(n_codes + 2):
+        counts[stretch] = 0
+    for code in range(n_codes):
+        counts[stretch_of(lowest[code], origin, scale, n_codes) + 1] += 1
+    for stretch in range(n_codes + 1):
+        counts[stretch + 1] += counts[stretch]
+    return origin, scale
+
+
+@inlined
+def stretch_of(value: float, origin: float, scale: float, n_codes: int) -> int:
+    """It never falls as the value rises. NaN gives 0."""
+    return as_int(least(most((value - origin) * scale, 0.0), as_float(n_codes)))

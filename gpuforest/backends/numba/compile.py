@@ -37,6 +37,15 @@ def inlined(function: Function) -> Function:
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
+def pasted(function: Function) -> Function:
+    """Like `inlined`, for a large function that has one caller.
+
+    Numba optimises each function together with all that it calls, so every level of calls above
+    the hot loops would optimise them once more. A pasted function is no such level.
+    """
+    return numba.njit(inline="always", **_OPTIONS)(function)
+
+
 def only_if(
     flag: str, is_set: bool = True, otherwise: Any = None
 ) -> Callable[[Function], Function]:

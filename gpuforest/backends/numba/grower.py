@@ -108,7 +108,10 @@ def _node_scratch(table: Table, target: Target, rules: Rules, n_rows: int) -> di
         "spare": np.empty(n_rows, dtype=np.int64),
         "features": np.empty(_MAX_SLOTS, dtype=np.int64),
         "max_slots": 1 if isinstance(table.codes, SparseMatrix) else _MAX_SLOTS,
-        "found": Frame(drawn=np.full(_MAX_SLOTS, np.nan), **dict(zip(found, np.empty((6, _MAX_SLOTS), dtype=np.int64), strict=True))),
+        "found": Frame(
+            drawn=np.full(_MAX_SLOTS, np.nan),
+            **dict(zip(found, np.empty((6, _MAX_SLOTS), dtype=np.int64), strict=True)),
+        ),
         "gathered": np.empty(n_gathered + 32, dtype=table.codes.dtype),  # see `code_bounds`
         "n_gathered": n_gathered,
         "bounds": np.empty(2, dtype=np.int64),

@@ -45,7 +45,9 @@ def add_rows(
 
 
 @only_if("random_cuts", otherwise=0)
-def add_to_sides(work: Frame, codes: Any, n_rows: int, last_left: int, mass: int, total: int) -> int:
+def add_to_sides(
+    work: Frame, codes: Any, n_rows: int, last_left: int, mass: int, total: int
+) -> int:
     """`add_rows` for one cut and no missing value: the sums stay in vector registers."""
     left, sum_left = 0, 0
     for i in range(n_rows):

@@ -9,8 +9,14 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.numba import scan, sparse
-from gpuforest.backends.numba.candidates import draw_cuts, draw_features, gather, keep_varying, mark_varying
-from gpuforest.backends.numba.compile import inlined, kernel
+from gpuforest.backends.numba.candidates import (
+    draw_cuts,
+    draw_features,
+    gather,
+    keep_varying,
+    mark_varying,
+)
+from gpuforest.backends.numba.compile import inlined, kernel, pasted
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.machine import advance, is_raised, least
 from gpuforest.backends.numba.partition import partition
@@ -72,7 +78,7 @@ def _write_node(
     level.depth[node], level.left_turns[node], level.key[node] = depth, turns, key
 
 
-@inlined
+@pasted
 def _split_node(work: Frame, start: int, stop: int, tree: int, left_turns: int, key: int) -> int:
     """Find, record and make the node's split. Returns its cut, or `start` for a leaf."""
     rules, entries, n_rows = work.rules, advance(work.entries, start), stop - start
@@ -115,7 +121,7 @@ def _split_node(work: Frame, start: int, stop: int, tree: int, left_turns: int, 
     return start + n_left
 
 
-@inlined
+@pasted
 def _best_split(
     work: Frame,
     entries: Any,
@@ -164,7 +170,12 @@ def _best_split(
                 min_weight,
             )  # fmt: skip
             if score > best:
-                best, best_feature, best_drawn, best_slot = score, found.feature[j], found.drawn[j], slot
+                best, best_feature, best_drawn, best_slot = (
+                    score,
+                    found.feature[j],
+                    found.drawn[j],
+                    slot,
+                )
                 last_left = origin + ((last_left_bin + 1) << shift) - 1
                 last_left = where(last_left_bin == last_bin, highest, last_left)
                 missing_left = where(has_missing, side, -1)
@@ -176,7 +187,7 @@ def _best_split(
     return best, best_feature, last_left, missing_left, best_drawn, best_slot
 
 
-@inlined
+@pasted
 def _best_cut(
     work: Frame,
     codes: Any,

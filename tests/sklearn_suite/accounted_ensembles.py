@@ -1,8 +1,7 @@
 """The tests of bagging, AdaBoost and gradient boosting that fail, and why."""
 
-from sklearn_suite.reasons import differs, private, stream
+from sklearn_suite.reasons import WORDING, differs, private, stream
 
-WORDING = differs("Wording of messages")
 FLOAT_MAX_SAMPLES = differs("Float `max_samples`")
 
 ACCOUNTED = {

@@ -1,6 +1,6 @@
 """Weighted medians of many runs of one array at once.
 
-The search is a wavelet matrix's (Claude, Navarro and Ordonez, 2015), built as it is descended.
+The search is a wavelet matrix's, built as it is descended.
 For each bit of the ranks, from the highest, the rows with a 0 move in order to the front. A run
 then falls into two runs, and goes on in the one that holds its median:
 

@@ -42,7 +42,8 @@ struct Candidate {
 };
 
 INLINE i32 feature_at(const Growth& growth, const Node& node, i32 look) {
-    i32 feature = __ldg(growth.orders + order_cell(node.key, look, growth.n_orders, growth.n_pooled));
+    i32 feature =
+        __ldg(growth.orders + order_cell(node.key, look, growth.n_orders, growth.n_pooled));
     feature = rotate_feature(node.key, feature, growth.n_pooled);
     const i32* pool = growth.bag.feature_pool;
     return pool ? pool[(i64)node.tree * growth.n_pooled + feature] : feature;
@@ -58,7 +59,9 @@ INLINE bool looks_on(const Growth& growth, i32 look, i32 n_found, i32 n_wanted) 
 }
 
 INLINE i32 bins_for(const Rules& rules, i32 n_rows) {
-    return RANDOM_CUTS ? 2 : n_rows <= rules.small_node_rows ? rules.small_node_bins : rules.max_bins;
+    return RANDOM_CUTS                       ? 2
+           : n_rows <= rules.small_node_rows ? rules.small_node_bins
+                                             : rules.max_bins;
 }
 
 // The lowest value under each code of a feature, by code.
@@ -72,9 +75,8 @@ INLINE double draw_cut(const Table& table, i64 key, i32 feature, const CodeRange
     return between(values[range.lowest()], values[range.highest], fraction);
 }
 
-INLINE Candidate candidate_for(
-    const Growth& growth, const Node& node, i32 feature, const CodeRange& range
-) {
+INLINE Candidate
+candidate_for(const Growth& growth, const Node& node, i32 feature, const CodeRange& range) {
     i32 lowest = range.lowest(), highest = range.highest;
     Candidate found = {feature, lowest, 0, 2, highest, range.has_missing(), not_a_number()};
     if (RANDOM_CUTS) {
@@ -127,6 +129,7 @@ INLINE i32 choose_candidates(
     i32 look = first_look + lane();
     bool is_taken = varies && looks_on(growth, look, n_found + n_before, growth.rules.max_features);
     if (is_taken)
-        chosen[n_before] = candidate_for(growth, node, feature_at(growth, node, look), ranges[lane()]);
+        chosen[n_before] =
+            candidate_for(growth, node, feature_at(growth, node, look), ranges[lane()]);
     return __popc(__ballot_sync(ALL_LANES, is_taken));
 }

@@ -80,8 +80,10 @@ INLINE void write_split(const Splits& splits, i32 i, i32 tree, const Split& spli
 }
 
 INLINE Node child_of(const Node& node, i32 cut, i32 side) {
-    return {side == LEFT ? node.start : cut, side == LEFT ? cut : node.stop, node.tree,
-            node.depth + 1, node.left_turns + (side == LEFT), derive(node.key, side)};
+    return {
+        side == LEFT ? node.start : cut,  side == LEFT ? cut : node.stop, node.tree, node.depth + 1,
+        node.left_turns + (side == LEFT), derive(node.key, side)
+    };
 }
 
 INLINE bool is_open(const Rules& rules, const Node& node) {
@@ -90,10 +92,8 @@ INLINE bool is_open(const Rules& rules, const Node& node) {
 
 // Leaves a node to be split later.
 INLINE void hand_on(const Growth& growth, const Level& children, const Node& node) {
-    if (node.n_rows() <= growth.tiny_rows)
-        write_node(growth.tiny, count_off(growth, N_TINY), node);
-    else
-        write_node(children, count_off(growth, N_CHILDREN), node);
+    if (node.n_rows() <= growth.tiny_rows) write_node(growth.tiny, count_off(growth, N_TINY), node);
+    else write_node(children, count_off(growth, N_CHILDREN), node);
 }
 
 INLINE i32 code_at(const Table& table, u32 row, i32 feature) {

@@ -4,7 +4,8 @@
 // The key of the highest input value that is at most the threshold.
 INLINE Key threshold_key(double threshold) {
     if (WIDE) return order_key(threshold);
-    if (fabs(threshold) < 0x1p-125) return floor(threshold * 0x1p149);  // keys are evenly spaced here
+    if (fabs(threshold) < 0x1p-125)
+        return floor(threshold * 0x1p149);  // keys are evenly spaced here
     float nearest = threshold;
     return order_key(nearest) - ((double)nearest > threshold);
 }
@@ -23,8 +24,10 @@ extern "C" __global__ void fill_nodes(
         if (child >= 0) {
             i64 split = first_split + child;
             Link link = (2 * (Link)child + 1) << 1 | !branches.missing_left[split];
-            laid = {threshold_key(branches.threshold[split]),
-                    link << layout.feature_bits | branches.feature[split]};
+            laid = {
+                threshold_key(branches.threshold[split]),
+                link << layout.feature_bits | branches.feature[split]
+            };
         } else if (names_labels) {
             const i64* cells = layout.cell_start + first_leaf + ~child;
             if (cells[1] - cells[0] == 1) laid.threshold = ~layout.label[cells[0]];
@@ -35,7 +38,8 @@ extern "C" __global__ void fill_nodes(
 
 // Grid: one thread per leaf.
 extern "C" __global__ void weights_to_shares(
-    const i64* __restrict__ cell_start, i64 n_leaves, const double* __restrict__ weight, double* share
+    const i64* __restrict__ cell_start, i64 n_leaves, const double* __restrict__ weight,
+    double* share
 ) {
     i64 leaf = thread_in_grid();
     if (leaf >= n_leaves) return;

@@ -29,13 +29,16 @@ struct Leaf {
         : all(all), index(index), start(all.bounds[index]), stop(all.bounds[index + 1]) {
         tree = all.bag.class_weights ? count_up_to(all.tree_start, all.n_trees, start) - 1 : 0;
     }
-    INLINE double weight(i32 i) const { return real_weight(all.target, all.bag, all.bag.entries[i], tree); }
+    INLINE double weight(i32 i) const {
+        return real_weight(all.target, all.bag, all.bag.entries[i], tree);
+    }
     INLINE double value(i32 i) const { return all.target.values[row_of(all.bag.entries[i])]; }
     INLINE i32 label(i32 i) const { return all.target.labels[row_of(all.bag.entries[i])]; }
 
     template <class Team> INLINE double scale() const {
         double heaviest = 0.0;
-        for (i32 i = start + Team::rank(); i < stop; i += Team::size()) heaviest = max(heaviest, weight(i));
+        for (i32 i = start + Team::rank(); i < stop; i += Team::size())
+            heaviest = max(heaviest, weight(i));
         return leaf_scale(Team::reduce(heaviest, Most()), stop - start);
     }
     INLINE void write_cell(i32 cell, i32 label, i64 total, double scale) const {
@@ -101,13 +104,17 @@ INLINE void summarise_many_labels(const Leaf& leaf) {
         __syncthreads();
         for (i32 i = leaf.start + threadIdx.x; i < leaf.stop; i += blockDim.x) {
             u32 slot = leaf.label(i) - first;
-            if (slot < (u32)n) add_wide(low + slot, high + slot, fixed_weight(leaf.weight(i), scale));
+            if (slot < (u32)n)
+                add_wide(low + slot, high + slot, fixed_weight(leaf.weight(i), scale));
         }
         __syncthreads();
         for (i32 slot = lane(); threadIdx.x < WARP && slot - lane() < n; slot += WARP) {
             i64 total = slot < n ? (i64)high[slot] << 32 | low[slot] : 0;
             u32 present = __ballot_sync(ALL_LANES, total > 0);
-            if (total > 0) leaf.write_cell(n_cells + __popc(present & lanes_below()), first + slot, total, scale);
+            if (total > 0)
+                leaf.write_cell(
+                    n_cells + __popc(present & lanes_below()), first + slot, total, scale
+                );
             n_cells += __popc(present);
         }
         __syncthreads();
@@ -134,7 +141,9 @@ extern "C" __global__ void summarise_small(
 }
 
 // Grid: one block per big leaf.
-extern "C" __global__ void __launch_bounds__(1024) summarise_big(Summary all, const i32* __restrict__ big) {
+extern "C" __global__ void __launch_bounds__(1024) summarise_big(
+    Summary all, const i32* __restrict__ big
+) {
     Leaf leaf(all, big[blockIdx.x]);
     if (all.target.values) summarise_values<WholeBlock>(leaf);
     else summarise_many_labels(leaf);

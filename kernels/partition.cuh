@@ -26,7 +26,8 @@ INLINE void move_rows(
         for (i32 j = 0; j < STRIPS; ++j)  // a Staged begins with its entry
             entries[j] = *(const i64*)&growth.staged[min(first + j * WARP + lane(), stop - 1)];
 #pragma unroll
-        for (i32 j = 0; j < STRIPS; ++j) codes[j] = code_at(growth.table, row_of(entries[j]), feature);
+        for (i32 j = 0; j < STRIPS; ++j)
+            codes[j] = code_at(growth.table, row_of(entries[j]), feature);
 #pragma unroll
         for (i32 j = 0; j < STRIPS; ++j) {
             bool is_left = goes_left(codes[j], last_left, missing_left);
@@ -36,8 +37,9 @@ INLINE void move_rows(
             else nearest_right = min(nearest_right, codes[j]);
         }
         i32 n_before = 0;
-        if (lane() < 2) n_before = lane() ? atomicAdd(&moved->n_right, n_moved - n_left)
-                                          : atomicAdd(&moved->n_left, n_left);
+        if (lane() < 2)
+            n_before = lane() ? atomicAdd(&moved->n_right, n_moved - n_left)
+                              : atomicAdd(&moved->n_left, n_left);
         i32 left = node.start + __shfl_sync(ALL_LANES, n_before, 0);
         i32 right = node.stop - __shfl_sync(ALL_LANES, n_before, 1) - (n_moved - n_left);
 #pragma unroll
@@ -60,9 +62,11 @@ INLINE Split split_of(const Node& node, const Choice& choice, const Moved& moved
     // A node that saw no missing value sends later ones to the child with more rows.
     bool missing_left = choice.has_missing ? choice.missing_left : moved.n_left > moved.n_right;
     i32 first_right = moved.nearest_right == MAX_I32 ? MISSING : moved.nearest_right;
-    return {node.start,         node.start + moved.n_left, node.stop,    node.left_turns,
-            choice.feature,     moved.nearest_left,        first_right,  missing_left,
-            choice.drawn,       (float)gain};
+    return {node.start,     node.start + moved.n_left,
+            node.stop,      node.left_turns,
+            choice.feature, moved.nearest_left,
+            first_right,    missing_left,
+            choice.drawn,   (float)gain};
 }
 
 // Threads 0 to 2 of a block record a finished split and hand on its open children.

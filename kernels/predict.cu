@@ -1,6 +1,6 @@
 // Walks rows down the trees, one thread per row. Specification: backends/array/predict.py
-// Defines: WIDE, DOUBLE_INPUT, SPARSE, THREADS; OUTPUT; STAGES_ROWS, whether the block's rows fit shared
-// memory; STAGES_TREES, whether the trees are small enough to be copied there too.
+// Defines: WIDE, DOUBLE_INPUT, SPARSE, THREADS; OUTPUT; STAGES_ROWS, whether the block's rows fit
+// shared memory; STAGES_TREES, whether the trees are small enough to be copied there too.
 #include "layout.cuh"
 
 #if DOUBLE_INPUT
@@ -33,7 +33,9 @@ struct Features {
     const Key* staged;
     i64 row;
 
-    INLINE Key operator[](Link feature) const { return STAGES_ROWS ? staged[feature * THREADS] : read(feature); }
+    INLINE Key operator[](Link feature) const {
+        return STAGES_ROWS ? staged[feature * THREADS] : read(feature);
+    }
     INLINE Key read(i32 feature) const {
         i64 cell = SPARSE ? find_cell(walk.stored, row, feature) : row * walk.n_features + feature;
         return SPARSE && cell < 0 ? 0 : key_of(__ldg(walk.X + cell));
@@ -51,7 +53,8 @@ INLINE bool stage_rows(const Features& x, Key* staged) {
     return has_missing;
 }
 
-template <bool MAY_MISS> INLINE Key find_payload(const WalkNode* tree, const Features& x, i32 feature_bits) {
+template <bool MAY_MISS>
+INLINE Key find_payload(const WalkNode* tree, const Features& x, i32 feature_bits) {
     Link feature_mask = ((Link)1 << feature_bits) - 1;
     WalkNode node = tree[0];
     while (node.link) {
@@ -98,7 +101,8 @@ struct Sums {
 extern "C" __global__ void __launch_bounds__(THREADS) walk_trees(Walk walk, Layout layout) {
     DYNAMIC_SHARED(bytes);
     Key* staged_rows = (Key*)bytes + threadIdx.x;
-    WalkNode* staged_nodes = (WalkNode*)((Key*)bytes + (STAGES_ROWS ? THREADS * walk.n_features : 0));
+    WalkNode* staged_nodes =
+        (WalkNode*)((Key*)bytes + (STAGES_ROWS ? THREADS * walk.n_features : 0));
     bool has_row = thread_in_grid() < walk.n_rows;
     i64 row = min(thread_in_grid(), walk.n_rows - 1);
     Features x = {walk, staged_rows, row};
@@ -118,7 +122,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) walk_trees(Walk walk, Layo
         i64 first_leaf = layout.leaf_start[first];
         for (i32 tree = first; tree < stop; ++tree) {
             i64 next_leaf = __ldg(layout.leaf_start + tree + 1);
-            if (has_row && !(walk.counts && walk.counts[(tree - walk.first_tree) * walk.n_rows + row])) {
+            if (has_row &&
+                !(walk.counts && walk.counts[(tree - walk.first_tree) * walk.n_rows + row])) {
                 Key payload = may_miss ? find_payload<true>(nodes, x, layout.feature_bits)
                                        : find_payload<false>(nodes, x, layout.feature_bits);
                 if (OUTPUT == LEAF_NUMBERS) walk.leaves[row * walk.n_trees + tree] = payload;

@@ -17,7 +17,7 @@ extern "C" __global__ void total_strips(
 }
 
 // Grid: one block. Turns totals[n_strips + 1] into the sum before each strip, and the whole.
-extern "C" __global__ void accumulate_strips(i64* totals, i64 n_strips) {
+extern "C" __global__ void __launch_bounds__(1024) accumulate_strips(i64* totals, i64 n_strips) {
     __shared__ i64 of_warp[WARP];
     i64 carried = 0;
     for (i64 first = 0; first < n_strips; first += blockDim.x) {

@@ -107,6 +107,7 @@ template <class T, class X> INLINE i64 count_up_to(const T* values, i64 n, X x) 
 // The place of a cell among the stored ones, or -1.
 INLINE i64 find_cell(const Stored& stored, i64 row, i32 column) {
     i64 first = stored.row_start[row];
-    i64 cell = first + count_up_to(stored.columns + first, stored.row_start[row + 1] - first, column) - 1;
+    i64 cell =
+        first + count_up_to(stored.columns + first, stored.row_start[row + 1] - first, column) - 1;
     return cell >= first && stored.columns[cell] == column ? cell : -1;
 }

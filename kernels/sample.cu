@@ -18,8 +18,9 @@ extern "C" __global__ void count_draws(
     for (i64 draw = first; draw < draws.n_draws; draw += (i64)blocks_per_tree * blockDim.x) {
         i64 key = derive(keys[tree], draw);
         i64 row = draws.cumulative_weights
-                      ? count_up_to(draws.cumulative_weights, draws.n_rows,
-                                    below(key, draws.total_weight))
+                      ? count_up_to(
+                            draws.cumulative_weights, draws.n_rows, below(key, draws.total_weight)
+                        )
                       : below(key, draws.n_rows);
         atomicAdd(&counts[tree * draws.n_rows + row], 1);
     }

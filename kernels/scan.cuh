@@ -42,17 +42,21 @@ INLINE void add_rows(
         Staged rows[AHEAD];
         i32 codes[AHEAD];
 #pragma unroll
-        for (i32 j = 0; j < AHEAD; ++j) rows[j] = growth.staged[min(first + j * share.step, stop - 1)];
+        for (i32 j = 0; j < AHEAD; ++j)
+            rows[j] = growth.staged[min(first + j * share.step, stop - 1)];
 #pragma unroll
-        for (i32 j = 0; j < AHEAD; ++j) codes[j] = code_at(growth.table, rows[j].row, candidate.feature);
+        for (i32 j = 0; j < AHEAD; ++j)
+            codes[j] = code_at(growth.table, rows[j].row, candidate.feature);
 #pragma unroll
         for (i32 j = 0; j < AHEAD; ++j) {
             if (first + j * share.step >= stop) break;
             u32* bin = histogram + candidate.bin_of(codes[j]);
             if (CRITERION == SQUARED_ERROR) {
                 atomicAdd(bin, rows[j].weight);
-                add_wide(bin + planes.stride, bin + 2 * planes.stride,
-                         (u64)rows[j].weight * rows[j].value);
+                add_wide(
+                    bin + planes.stride, bin + 2 * planes.stride,
+                    (u64)rows[j].weight * rows[j].value
+                );
             } else {
                 atomicAdd(bin + rows[j].value * planes.stride, rows[j].weight);
             }
@@ -87,13 +91,16 @@ template <class T> INLINE void accumulate(
     while (width < WARP && 2 * width * n_planes <= (i32)blockDim.x && 4 * width < planes.stride)
         width *= 2;
     i32 per_pass = blockDim.x / width;
-    for (i32 job = threadIdx.x / width, done = 0; done < n_planes; job += per_pass, done += per_pass) {
+    for (i32 job = threadIdx.x / width, done = 0; done < n_planes;
+         job += per_pass, done += per_pass) {
         i32 slot = job / n_each, n_bins = job < n_planes ? candidates[slot].n_bins : 0;
         i32 number = first + (job - slot * n_each) * every;
-        Plane<T> plane = {histograms + (i64)slot * planes.n_words + number * planes.stride,
-                          planes.stride};
+        Plane<T> plane = {
+            histograms + (i64)slot * planes.n_words + number * planes.stride, planes.stride
+        };
         i32 length = ((n_bins + width - 1) / width) | 1;  // odd, to spread over the memory banks
-        i32 start = 1 + (threadIdx.x & (width - 1)) * length, stop = min(start + length, n_bins + 1);
+        i32 start = 1 + (threadIdx.x & (width - 1)) * length,
+            stop = min(start + length, n_bins + 1);
         T sum = 0;
         if (width > 1) {
             for (i32 bin = start; bin < stop; ++bin) sum += plane[bin];
@@ -123,7 +130,8 @@ struct Sides {
     }
 };
 
-INLINE Sides sides_at(u32* histogram, const Planes& planes, i32 n_bins, i32 bin, bool missing_left) {
+INLINE Sides
+sides_at(u32* histogram, const Planes& planes, i32 n_bins, i32 bin, bool missing_left) {
     Sides sides;
     Plane<u32> first = {histogram, 0};
     if (CRITERION == SQUARED_ERROR) {
@@ -156,7 +164,9 @@ INLINE void scan_histograms(
         accumulate<u32>(candidates, n, planes, histograms, 0, 3, 1 + planes.counts_rows);
         accumulate<u64>(candidates, n, planes, histograms, 1, 0, 1);
     } else {
-        accumulate<u32>(candidates, n, planes, histograms, 0, 1, planes.n_sums + planes.counts_rows);
+        accumulate<u32>(
+            candidates, n, planes, histograms, 0, 1, planes.n_sums + planes.counts_rows
+        );
     }
     double to_beat = choice->score;
     __syncthreads();
@@ -168,11 +178,14 @@ INLINE void scan_histograms(
     double best = -infinity();
     i32 place = 0;  // the order of ties: slot, side of missing values, bin
     for (i32 side = 0; side <= candidate.has_missing && !share.is_idle(); ++side)
-        for (i32 bin = 1 + share.first; bin < candidate.n_bins + candidate.has_missing; bin += share.step) {
+        for (i32 bin = 1 + share.first; bin < candidate.n_bins + candidate.has_missing;
+             bin += share.step) {
             Sides sides = sides_at(histogram, planes, candidate.n_bins, bin, side);
             i32 n_left = planes.counts_rows ? rows.left_of(bin, side) : 1;
-            if (!is_allowed(rules, n_left, n_rows - n_left, sides.weight_left, sides.weight_right,
-                            min_weight))
+            if (!is_allowed(
+                    rules, n_left, n_rows - n_left, sides.weight_left, sides.weight_right,
+                    min_weight
+                ))
                 continue;
             double score = sides.score();
             if (score > best) best = score, place = share.slot << 17 | side << 16 | bin;
@@ -182,10 +195,17 @@ INLINE void scan_histograms(
     if (top > to_beat) {
         bool ties = best == top;
         if (block_reduce(ties ? place : MAX_I32, Least()) == place && ties) {
-            double gain = sides_at(histogram, planes, candidate.n_bins, candidate.n_bins, true).gain(top);
-            *choice = {top, gain, candidate.drawn, candidate.feature,
-                       candidate.last_code_in(place & 0xFFFF), candidate.has_missing,
-                       (place >> 16 & 1) != 0};
+            double gain =
+                sides_at(histogram, planes, candidate.n_bins, candidate.n_bins, true).gain(top);
+            *choice = {
+                top,
+                gain,
+                candidate.drawn,
+                candidate.feature,
+                candidate.last_code_in(place & 0xFFFF),
+                candidate.has_missing,
+                (place >> 16 & 1) != 0
+            };
         }
     }
     __syncthreads();

@@ -68,7 +68,8 @@ extern "C" __global__ void __launch_bounds__(512) measure_large(Growth growth, L
         find_ranges(growth, chunk.node, chunk.start, chunk.stop, look, n, ranges);
         if ((i32)threadIdx.x < n)
             large.ranges[(i64)chunk.index * large.n_looks + look + threadIdx.x].merge_atomically(
-                ranges[threadIdx.x]);
+                ranges[threadIdx.x]
+            );
     }
 }
 
@@ -89,10 +90,13 @@ extern "C" __global__ void choose_large(Growth growth, Large large, i32* retries
     bool is_pure = state.extremes.is_pure();
     i32 n_found = 0;
     for (i32 look = 0; look < large.n_looks && !is_pure; look += WINDOW)
-        n_found += choose_candidates(growth, node, ranges + look, look,
-                                     min(WINDOW, large.n_looks - look), n_found, candidates + n_found);
+        n_found += choose_candidates(
+            growth, node, ranges + look, look, min(WINDOW, large.n_looks - look), n_found,
+            candidates + n_found
+        );
     if (lane() > 0) return;
-    bool falls_short = !is_pure && looks_on(growth, large.n_looks, n_found, growth.rules.max_features);
+    bool falls_short =
+        !is_pure && looks_on(growth, large.n_looks, n_found, growth.rules.max_features);
     if (falls_short) retries[count_off(growth, N_SHORTFALLS)] = large.queue[blockIdx.x];
     state.n_candidates = falls_short ? 0 : n_found;
     state.scales = scales_of(growth, node.tree, state.extremes, state.rough_total);
@@ -103,10 +107,11 @@ INLINE void flush(const u32* own, i32 n, const Planes& planes, u32* shared_out) 
     for (i32 i = threadIdx.x; i < n * planes.n_words; i += blockDim.x) {
         i32 plane = CRITERION == SQUARED_ERROR ? i % planes.n_words / planes.stride : 0;
         if (plane == 1 && (own[i] | own[i + planes.stride]))
-            add_wide(shared_out + i, shared_out + i + planes.stride,
-                     (u64)own[i + planes.stride] << 32 | own[i]);
-        else if (plane != 1 && plane != 2 && own[i])
-            atomicAdd(shared_out + i, own[i]);
+            add_wide(
+                shared_out + i, shared_out + i + planes.stride,
+                (u64)own[i + planes.stride] << 32 | own[i]
+            );
+        else if (plane != 1 && plane != 2 && own[i]) atomicAdd(shared_out + i, own[i]);
     }
 }
 
@@ -120,7 +125,8 @@ extern "C" __global__ void __launch_bounds__(512) histogram_large(
     if (n_candidates == 0) return;
     stage_rows(growth, chunk.node.tree, chunk.start, chunk.stop, chunk.state->scales, nullptr);
     Planes planes(growth.rules, MAX_I32, growth.target.n_classes);
-    i32 n_fitting = min(WINDOW, n_shared / planes.n_words), n_at_once = n_fitting ? n_fitting : WINDOW;
+    i32 n_fitting = min(WINDOW, n_shared / planes.n_words),
+        n_at_once = n_fitting ? n_fitting : WINDOW;
     for (i32 first = 0; first < n_candidates; first += n_at_once) {
         i32 n = min(n_at_once, n_candidates - first);
         i64 place = (i64)chunk.index * growth.rules.max_features + first;
@@ -146,13 +152,16 @@ extern "C" __global__ void __launch_bounds__(512) scan_large(Growth growth, Larg
     i32 n_candidates = state.n_candidates;
     for (i32 first = 0; first < n_candidates; first += WINDOW) {
         i64 place = (i64)blockIdx.x * growth.rules.max_features + first;
-        scan_histograms(growth.rules, node.n_rows(), state.scales.min_weight, large.candidates + place,
-                        min(WINDOW, n_candidates - first), planes,
-                        large.histograms + place * planes.n_words, &state.choice);
+        scan_histograms(
+            growth.rules, node.n_rows(), state.scales.min_weight, large.candidates + place,
+            min(WINDOW, n_candidates - first), planes, large.histograms + place * planes.n_words,
+            &state.choice
+        );
     }
     if (threadIdx.x > 0 || n_candidates == 0) return;
     bool has_cut = state.choice.score > -infinity();
-    if (has_cut) state.choice.gain = accepted_gain(growth, node.tree, state.scales, state.choice.gain);
+    if (has_cut)
+        state.choice.gain = accepted_gain(growth, node.tree, state.scales, state.choice.gain);
     if (!has_cut || state.choice.gain < 0) state.n_candidates = 0;
 }
 
@@ -160,7 +169,9 @@ extern "C" __global__ void __launch_bounds__(512) scan_large(Growth growth, Larg
 extern "C" __global__ void __launch_bounds__(512) partition_large(Growth growth, Large large) {
     Chunk chunk(large);
     if (chunk.state->n_candidates)
-        move_rows(growth, chunk.node, chunk.start, chunk.stop, chunk.state->choice, &chunk.state->moved);
+        move_rows(
+            growth, chunk.node, chunk.start, chunk.stop, chunk.state->choice, &chunk.state->moved
+        );
 }
 
 // One warp per node.
@@ -168,7 +179,9 @@ extern "C" __global__ void close_large(Growth growth, Large large, Level childre
     Node node = read_node(large.level, large.queue[blockIdx.x]);
     const State& state = large.states[blockIdx.x];
     if (state.n_candidates)
-        report_split(growth, children, node, split_of(node, state.choice, state.moved, state.choice.gain));
+        report_split(
+            growth, children, node, split_of(node, state.choice, state.moved, state.choice.gain)
+        );
 }
 
 // One thread per node in `retries`. Leaves them, as they are, to the next level.

@@ -17,11 +17,13 @@ extern "C" __global__ void queue_nodes(
     for (i32 queue = 0; queue < 3; ++queue) {
         u32 joining = __ballot_sync(ALL_LANES, size == queue);
         i32 place = 0;
-        if (lane() == 0 && joining) place = count_off(growth, Counter(N_SMALL + queue), __popc(joining));
+        if (lane() == 0 && joining)
+            place = count_off(growth, Counter(N_SMALL + queue), __popc(joining));
         place = __shfl_sync(ALL_LANES, place, 0) + __popc(joining & lanes_below());
         if (size == queue) queues[(i64)queue * n_nodes + place] = index;
         if (size == queue && queue == 2)
-            first_chunk[place] = count_off(growth, N_CHUNKS, (n_rows + chunk_rows - 1) / chunk_rows);
+            first_chunk[place] =
+                count_off(growth, N_CHUNKS, (n_rows + chunk_rows - 1) / chunk_rows);
     }
 }
 
@@ -44,9 +46,12 @@ INLINE void choose_split(
     u32* histograms = SPILLS && n_fitting == 0 ? room.spill : room.shared;
     n_fitting = max(1, n_fitting);
 
-    for (i32 look = 0, n_found = 0, n_looks; looks_on(growth, look, n_found, n_wanted); look += n_looks) {
+    for (i32 look = 0, n_found = 0, n_looks; looks_on(growth, look, n_found, n_wanted);
+         look += n_looks) {
         // Look at no more than are wanted, until one has turned out to be constant.
-        i32 stop = look == n_found ? n_wanted : look < max_looks(growth) ? max_looks(growth) : MAX_I32;
+        i32 stop = look == n_found            ? n_wanted
+                   : look < max_looks(growth) ? max_looks(growth)
+                                              : MAX_I32;
         n_looks = min(WINDOW, min(stop, growth.n_pooled) - look);
         find_ranges(growth, node, node.start, node.stop, look, n_looks, ranges);
         if (threadIdx.x < WARP) {
@@ -62,23 +67,30 @@ INLINE void choose_split(
             __syncthreads();
             add_rows(growth, node.start, node.stop, candidates + first, n, planes, histograms);
             __syncthreads();
-            scan_histograms(growth.rules, node.n_rows(), scales.min_weight, candidates + first, n,
-                            planes, histograms, choice);
+            scan_histograms(
+                growth.rules, node.n_rows(), scales.min_weight, candidates + first, n, planes,
+                histograms, choice
+            );
         }
     }
 }
 
-INLINE void split_node(const Growth& growth, const Node& node, const Room& room, const Level& children) {
+INLINE void split_node(
+    const Growth& growth, const Node& node, const Room& room, const Level& children
+) {
     __shared__ Choice choice;
     __shared__ Moved moved;
     Extremes extremes = find_extremes(growth, node.tree, node.start, node.stop);
     if (extremes.is_pure()) return;
     i64 rough_total = 0;
     if (has_real_weights(growth))
-        rough_total = find_rough_total(growth, node.tree, node.start, node.stop, rough_scale(extremes));
+        rough_total =
+            find_rough_total(growth, node.tree, node.start, node.stop, rough_scale(extremes));
     Scales scales = scales_of(growth, node.tree, extremes, rough_total);
     i32 n_classes = BY_MEANS ? 0 : number_classes(growth, node.start, node.stop, room.class_number);
-    stage_rows(growth, node.tree, node.start, node.stop, scales, BY_MEANS ? nullptr : room.class_number);
+    stage_rows(
+        growth, node.tree, node.start, node.stop, scales, BY_MEANS ? nullptr : room.class_number
+    );
     if (threadIdx.x == 0) choice.score = -infinity(), moved = Moved::none();
 
     choose_split(growth, node, scales, n_classes, room, &choice);
@@ -99,8 +111,10 @@ extern "C" __global__ void __launch_bounds__(512, MIN_BLOCKS) split_medium(
 ) {
     DYNAMIC_SHARED(bytes);
     u32* own_spill = spill + blockIdx.x * n_spill;
-    Room room = {SPILLS ? own_spill : (u32*)bytes + n_shared, (u32*)bytes, n_shared,
-                 own_spill + growth.target.n_classes};
+    Room room = {
+        SPILLS ? own_spill : (u32*)bytes + n_shared, (u32*)bytes, n_shared,
+        own_spill + growth.target.n_classes
+    };
     for (i32 i = blockIdx.x; i < n_queued; i += gridDim.x) {
         split_node(growth, read_node(level, queue[i]), room, children);
         __syncthreads();

@@ -5,7 +5,7 @@
 // a depth are split at once. A lane scores the cut after its own row's bin by reading its run.
 #include "partition.cuh"
 
-constexpr i32 WARPS = 4;
+constexpr i32 WARPS = 4, BLOCK_THREADS = WARPS * WARP;
 
 struct __align__(8) Amount {
     u32 weight, value;
@@ -76,13 +76,15 @@ INLINE Scales weigh_run(const Growth& growth, Board& board, const Row& row, i32 
         for (i32 j = run.first; j < run.stop; ++j)
             extremes.heaviest = max(extremes.heaviest, order_key(board.reals[j]));
         double scale = rough_scale(extremes);
-        for (i32 j = run.first; j < run.stop; ++j) rough_total += fixed_weight(board.reals[j], scale);
+        for (i32 j = run.first; j < run.stop; ++j)
+            rough_total += fixed_weight(board.reals[j], scale);
     }
     Scales scales = {};
     Amount amount = {};
     if (run.first < run.stop) {
         scales = scales_of(growth, tree, extremes, rough_total);
-        amount.weight = has_real_weights(growth) ? fixed_weight(real, scales.weight) : count_of(row.entry);
+        amount.weight =
+            has_real_weights(growth) ? fixed_weight(real, scales.weight) : count_of(row.entry);
         amount.value = fixed_value(scales, row.target);
     }
     show(board.amounts, amount);
@@ -90,7 +92,8 @@ INLINE Scales weigh_run(const Growth& growth, Board& board, const Row& row, i32 
 }
 
 // Sums the rows whose shown code goes left. Where it sums BY_MEANS, it leaves the right side empty.
-INLINE Sides sum_run(const Board& board, const Run& run, i32 last_left, bool missing_left, u32& lefts) {
+INLINE Sides
+sum_run(const Board& board, const Run& run, i32 last_left, bool missing_left, u32& lefts) {
     Sides sides;
     u32 class_left = 0, class_total = 0;
     lefts = 0;
@@ -152,8 +155,10 @@ INLINE Cut best_own_cut(
                 sides.weight_right = whole.weight_left - sides.weight_left;
                 sides.right = whole.left - sides.left;
             }
-            if (!is_allowed(growth.rules, __popc(lefts), n_rows - __popc(lefts), sides.weight_left,
-                            sides.weight_right, min_weight))
+            if (!is_allowed(
+                    growth.rules, __popc(lefts), n_rows - __popc(lefts), sides.weight_left,
+                    sides.weight_right, min_weight
+                ))
                 continue;
             double score = sides.score();
             if (score > best.score)
@@ -169,7 +174,8 @@ INLINE Cut best_cut_of_run(Board& board, const Run& run, const Cut& own) {
     Cut best = {-infinity()};
     i32 winner = lane();
     for (i32 j = run.first; j < run.stop; ++j)
-        if (board.reals[j] > best.score || (board.reals[j] == best.score && board.places[j] < best.place))
+        if (board.reals[j] > best.score ||
+            (board.reals[j] == best.score && board.places[j] < best.place))
             best.score = board.reals[j], best.place = board.places[j], winner = j;
     best.drawn = RANDOM_CUTS ? __shfl_sync(ALL_LANES, own.drawn, winner) : not_a_number();
     best.feature = __shfl_sync(ALL_LANES, own.feature, winner);
@@ -178,7 +184,8 @@ INLINE Cut best_cut_of_run(Board& board, const Run& run, const Cut& own) {
 }
 
 // The split that a cut makes, from the codes shown of its feature.
-INLINE Split describe(const Board& board, const Node& node, const Run& run, const Cut& cut, double gain) {
+INLINE Split
+describe(const Board& board, const Node& node, const Run& run, const Cut& cut, double gain) {
     Choice choice = {cut.score, gain, cut.drawn, cut.feature, 0, false, (cut.place >> 16 & 1) != 0};
     Moved moved = Moved::none();
     moved.n_left = __popc(cut.lefts), moved.n_right = node.n_rows() - moved.n_left;
@@ -192,7 +199,9 @@ INLINE Split describe(const Board& board, const Node& node, const Run& run, cons
 }
 
 // Grid: one warp per node of growth.tiny, in blocks of WARPS.
-extern "C" __global__ void __launch_bounds__(WARPS* WARP, TINY_BLOCKS) split_tiny(Growth growth, i32 n_nodes) {
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, TINY_BLOCKS) split_tiny(
+    Growth growth, i32 n_nodes
+) {
     __shared__ Board boards[WARPS];
     Board& board = boards[threadIdx.x / WARP];
     if (thread_in_grid() / WARP >= n_nodes) return;
@@ -212,14 +221,18 @@ extern "C" __global__ void __launch_bounds__(WARPS* WARP, TINY_BLOCKS) split_tin
         Cut cut = best_own_cut(growth, board, row, node, run, whole, scales.min_weight);
         cut = best_cut_of_run(board, run, cut);
         double gain = -1.0;
-        if (cut.score > -infinity()) gain = accepted_gain(growth, node.tree, scales, whole.gain(cut.score));
+        if (cut.score > -infinity())
+            gain = accepted_gain(growth, node.tree, scales, whole.gain(cut.score));
         is_active = gain >= 0;
 
-        show(board.codes, is_active ? code_at(growth.table, row_of(row.entry), cut.feature) : MISSING);
+        show(
+            board.codes, is_active ? code_at(growth.table, row_of(row.entry), cut.feature) : MISSING
+        );
         bool records = is_active && lane() == run.first;
         u32 recording = __ballot_sync(ALL_LANES, records);
         if (records)
-            board.splits[n_splits + __popc(recording & lanes_below())] = describe(board, node, run, cut, gain);
+            board.splits[n_splits + __popc(recording & lanes_below())] =
+                describe(board, node, run, cut, gain);
         n_splits += __popc(recording);
 
         i32 new_lane = lane(), n_left = __popc(cut.lefts);
@@ -236,5 +249,6 @@ extern "C" __global__ void __launch_bounds__(WARPS* WARP, TINY_BLOCKS) split_tin
     if (n_splits == 0) return;
     if (lane() < n_rows) growth.bag.entries[origin + lane()] = row.entry;
     i32 first = __shfl_sync(ALL_LANES, lane() == 0 ? count_off(growth, N_SPLITS, n_splits) : 0, 0);
-    if (lane() < n_splits) write_split(growth.splits, first + lane(), node.tree, board.splits[lane()]);
+    if (lane() < n_splits)
+        write_split(growth.splits, first + lane(), node.tree, board.splits[lane()]);
 }

@@ -101,8 +101,9 @@ INLINE void stage_rows(
         u32 weight = has_real_weights(growth)
                          ? (u32)fixed_weight(real_weight(growth, entry, tree), scales.weight)
                          : count_of(entry);
-        growth.staged[i] = {row_of(entry), count_of(entry), weight,
-                            class_number ? class_number[value] : value};
+        growth.staged[i] = {
+            row_of(entry), count_of(entry), weight, class_number ? class_number[value] : value
+        };
     }
 }
 
@@ -118,7 +119,8 @@ INLINE i32 number_classes(const Growth& growth, i32 start, i32 stop, u32* class_
     if (threadIdx.x < WARP)
         for (i32 label = lane(); label - lane() < n_classes; label += WARP) {
             u32 present = __ballot_sync(ALL_LANES, label < n_classes && class_number[label]);
-            if (label < n_classes) class_number[label] = n_present + __popc(present & lanes_below());
+            if (label < n_classes)
+                class_number[label] = n_present + __popc(present & lanes_below());
             n_present += __popc(present);
         }
     n_present = block_reduce(n_present, Most());

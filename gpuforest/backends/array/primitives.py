@@ -5,7 +5,17 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace, is_cupy_array
 
-from gpuforest.core.elementwise import Array, as_float, as_int, indexable, reinterpret
+from gpuforest.core.elementwise import (
+    Array,
+    as_float,
+    as_int,
+    float_bits,
+    float_from_bits,
+    indexable,
+    reinterpret,
+)
+
+_SIGN_BIT = -(2**63)
 
 
 def scatter(target: Array, index: Array, values: Any) -> None:
@@ -90,6 +100,11 @@ def true_places(mask: Array) -> Array:
     return xp.astype(xp.nonzero(mask)[0], xp.int64, copy=False)
 
 
+def _in_order(bits: Array) -> Array:
+    """From the bits of float64 to int64 that order as they do, and back."""
+    return bits ^ ((bits >> 63) & ~_SIGN_BIT)
+
+
 class Segments:
     """Non-empty runs that cover the last axis of an array, and reductions over them.
 
@@ -146,17 +161,21 @@ class Segments:
         return after
 
     def max(self, x: Array) -> Array:
-        """For float64, and for integers below 2^53."""
+        """For float64 other than NaN, and for integers."""
         if self._is_on_host:
             return self._reduce(np.maximum, x)
-        xp = self.xp  # CuPy's reduceat only adds
-        most = as_float(xp.take(x, self.start, axis=-1))
+        # CuPy's reduceat only adds, and its maximum.at rounds float64 to float32.
+        xp, is_real = self.xp, x.dtype == self.xp.float64
+        keys = (_in_order(float_bits(x)) if is_real else as_int(x)) ^ _SIGN_BIT
+        most = xp.take(keys, self.start, axis=-1)
         first_cell = xp.arange(0, most.size, self.n_segments)[:, None]
-        _ufuncs(x).maximum.at(flat(most), flat(first_cell + self.owner), flat(as_float(x)))
-        return xp.astype(most, x.dtype)
+        into, values = (flat(each).view(np.uint64) for each in (most, keys))
+        _ufuncs(x).maximum.at(into, flat(first_cell + self.owner), values)
+        most = most ^ _SIGN_BIT
+        return float_from_bits(_in_order(most)) if is_real else xp.astype(most, x.dtype)
 
     def min(self, x: Array) -> Array:
-        """For float64, and for signed integers below 2^53."""
+        """For float64 other than NaN, and for signed integers."""
         return self._reduce(np.minimum, x) if self._is_on_host else -self.max(-x)
 
     def first_max(self, x: Array) -> Array:

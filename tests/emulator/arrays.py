@@ -13,10 +13,27 @@ from .build import scheduler
 GUARD_BYTES = 256  # as in scheduler.cpp
 ALIGNMENT = 256  # as cudaMalloc gives
 DIRT = 0xA5
+# Floats add up in no fixed order, and CuPy takes the maximum of float64 in float32.
+_ATOMIC_DTYPES = (np.int32, np.uint32, np.uint64)
 
 
 class DeviceArray(np.ndarray):
     """The only kind of array that the emulator passes to a kernel."""
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        """Refuse what CuPy refuses, or gets wrong."""
+        outputs = options.get("out", ())
+        _refuse_host_arrays(ufunc.__name__, (*inputs, *outputs))
+        if method == "at" and inputs[0].dtype not in _ATOMIC_DTYPES:
+            raise TypeError(f"CuPy has no exact {ufunc.__name__}.at for {inputs[0].dtype}.")
+        if outputs:
+            options["out"] = tuple(map(_as_host, outputs))
+        result = getattr(ufunc, method)(*map(_as_host, inputs), **options)
+        return outputs[0] if len(outputs) == 1 else _as_device(result)
+
+
+def _as_host(value):
+    return value.view(np.ndarray) if isinstance(value, DeviceArray) else value
 
 
 def empty(shape, dtype=None, *, device=None):

@@ -55,19 +55,20 @@ def grow_forest(
     plan = replace(plan, target=Target._make(on_device))
     tree_keys = keys.tree_keys(plan.seed, trees.start, trees.stop)
 
+    # Not recursive: a closure that names itself would keep the table until a garbage collection.
     def grow_as_fits(batch: slice) -> list[Forest]:
-        n_trees = batch.stop - batch.start
-        try:
-            grown = backend.keep(grow_batch(backend, table, plan, tree_keys[batch]))
-        except MemoryError:
-            if n_trees == 1:
-                raise
-        else:
-            on_progress(n_trees)
-            return [grown]
-        # Only outside the handler are the failed batch's arrays released.
-        middle = batch.start + n_trees // 2
-        return grow_as_fits(slice(batch.start, middle)) + grow_as_fits(slice(middle, batch.stop))
+        forests, waiting = [], [tree_keys[batch]]
+        while waiting:
+            some = waiting.pop()
+            try:
+                forests.append(backend.keep(grow_batch(backend, table, plan, some)))
+            except MemoryError:
+                if len(some) == 1:
+                    raise
+                waiting += [some[len(some) // 2 :], some[: len(some) // 2]]
+            else:
+                on_progress(len(some))
+        return forests
 
     n_entries = plan.sampler.n_entries
     batch_size = backend.trees_per_batch(table.n_rows, n_entries, plan.target, plan.rules)

@@ -51,8 +51,8 @@ def on_host(array: Array) -> Array:
 
 
 def beside(array: Array, other: Array) -> Array:
-    """`array`, moved to the GPU of `other` if only `other` is on one."""
-    if not is_on_gpu(other) or is_on_gpu(array):
+    """`array`, moved to the GPU of `other` if that is on one."""
+    if not is_on_gpu(other):
         return array
     with other.device:
         return namespace_of(other).asarray(array)

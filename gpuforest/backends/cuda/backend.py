@@ -5,6 +5,7 @@ from typing import Any
 
 from gpuforest.backends import protocol
 from gpuforest.backends.array.backend import ArrayBackend
+from gpuforest.backends.array.predict import has_cells, leaf_cells
 from gpuforest.backends.cuda import assemble, encode, layout, leaves, predict, sample, split
 from gpuforest.backends.cuda.runtime import Runtime, concatenate
 from gpuforest.backends.cuda.tuning import Tuning
@@ -60,6 +61,13 @@ class CupyArrayBackend(ArrayBackend):
         return forest.converted(lambda record: record, self.runtime.to_host)
 
     def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
+        resident = self._resident(forest)
+        if has_cells(resident):
+            with self.runtime.lasting():  # or the model would hold on to a job's scratch
+                resident.cached("cells", lambda: leaf_cells(resident))
+        return resident
+
+    def _resident(self, forest: Forest) -> Forest:
         """The forest on this device."""
         if self.runtime.holds(forest.branches.feature):
             return forest
@@ -105,7 +113,7 @@ class CudaBackend(CupyArrayBackend):
         return leaves.summarise_leaves(self.runtime, self.tuning, target, bag, leaf_bounds)
 
     def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
-        resident, shape = super().prepare(forest, X), layout_shape(forest, X, numbers_leaves)
+        resident, shape = self._resident(forest), layout_shape(forest, X, numbers_leaves)
 
         def lay_out() -> layout.Layout:
             with self.runtime.lasting():

@@ -11,6 +11,8 @@ from gpuforest.core.codes import TOP_GRADE, least_grade, padded_width
 from gpuforest.core.elementwise import Array
 from gpuforest.core.records import Table
 
+_SORTING_BYTES = 64  # per cell: its key, and the copies and row numbers that a sort makes
+
 
 def encode_kernels(runtime: Runtime, X: Array) -> Kernels:
     return Kernels(runtime, "encode.cu", DOUBLE_INPUT=int(X.dtype == np.float64))
@@ -20,7 +22,8 @@ def encode(runtime: Runtime, tuning: Tuning, X: Array, max_codes: int) -> Table:
     """For a C-ordered device matrix, and at most 65,535 codes."""
     n_rows, n_features = X.shape
     kernels = encode_kernels(runtime, X)
-    blocks = runs(n_features, tuning.sorted_cells // n_rows)
+    n_cells = min(tuning.sorted_cells, runtime.free_bytes() // _SORTING_BYTES)
+    blocks = runs(n_features, n_cells // n_rows)
     found = [_code_ranges(kernels, _sorted_keys(kernels, tuning, X, b), max_codes) for b in blocks]
     n_codes, lows, highs = zip(*found, strict=True)
     first_code = runtime.to_device(np.cumsum(np.concatenate([[0], *n_codes])))

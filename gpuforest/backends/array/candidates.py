@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from array_api_compat import array_namespace
 
-from gpuforest.backends.array.gather import codes_at
+from gpuforest.backends.array.gather import Reader
 from gpuforest.backends.array.primitives import Segments, is_on_host, pick, scatter, true_places
 from gpuforest.backends.array.weigh import Amounts
 from gpuforest.backends.workers import runs
@@ -47,9 +47,9 @@ class Candidates(NamedTuple):
     taken: Array  # (n_looks, n_nodes) bool; the look is one of the node's candidates
 
 
-def look_at(table: Table, nodes: Segments, rows: Array, feature: Array) -> Looks:
+def look_at(reader: Reader, nodes: Segments, rows: Array, feature: Array) -> Looks:
     xp = nodes.xp
-    codes = xp.astype(codes_at(table, rows, nodes.spread(feature)), xp.int32)
+    codes = xp.astype(reader.codes(nodes, rows, feature), xp.int32)
     lowest, highest = nodes.min(codes), nodes.max(codes)
     varies, has_missing = lowest != highest, bool(xp.any(lowest == MISSING))
     if has_missing:
@@ -58,7 +58,7 @@ def look_at(table: Table, nodes: Segments, rows: Array, feature: Array) -> Looks
 
 
 def find_candidates(
-    table: Table, bag: Bag, rules: Rules, level: Level, amounts: Amounts
+    reader: Reader, bag: Bag, rules: Rules, level: Level, amounts: Amounts
 ) -> Iterator[Candidates]:
     """Walk the feature order of the impure nodes, a few features at a time.
 
@@ -66,7 +66,7 @@ def find_candidates(
     LOOKS_PER_CANDIDATE times that many, but always on until one varies.
     """
     xp = amounts.nodes.xp
-    n_pooled = table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]
+    n_pooled = reader.table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]
     max_looks = LOOKS_PER_CANDIDATE * rules.max_features
     at_once = HOST_CODES_AT_ONCE if is_on_host(level.key) else DEVICE_CODES_AT_ONCE
     at_once *= 2 if rules.n_random_cuts else 1  # which keep fewer arrays
@@ -77,7 +77,7 @@ def find_candidates(
         for run in runs(n_looks, 2 * at_once // group.nodes.n_elements):
             look = xp.arange(first_look + run.start, first_look + run.stop)[:, None]
             feature = _features(bag, level, node, look, n_pooled)
-            looks = look_at(table, group.nodes, group.rows, feature)
+            looks = look_at(reader, group.nodes, group.rows, feature)
             n_varied = n_found[node] + xp.cumulative_sum(as_int(looks.varies), axis=0)
             n_allowed = xp.where(look < max_looks, xp.full_like(look, rules.max_features), 1)
             taken = looks.varies & (n_varied <= n_allowed)
@@ -88,11 +88,25 @@ def find_candidates(
 
     looking, n_looked = true_places(~amounts.is_pure), 0
     while looking.shape[0] and n_looked < n_pooled:
-        n_looks = min(max(rules.max_features, n_looked), n_pooled - n_looked)
-        for node in _groups(looking, amounts.nodes.size[looking], max(1, at_once // n_looks)):
+        size, n_looks = amounts.nodes.size[looking], max(rules.max_features, n_looked)
+        if 0 < n_looked < max_looks and is_on_host(size):
+            n_looks = _fewer_looks(n_looks, size, rules.max_features - n_found[looking])
+        n_looks = min(n_looks, n_pooled - n_looked)
+        for node in _groups(looking, size, max(1, at_once // n_looks)):
             yield from search(node, n_looked, n_looks)
         n_looked += n_looks
         looking = looking[n_found[looking] < (rules.max_features if n_looked < max_looks else 1)]
+
+
+def _fewer_looks(n_looks: int, size: Array, n_wanted: Array) -> int:
+    """Twice the candidates that the average row's node still wants, if that saves many codes.
+
+    Large nodes lack only a few, and would otherwise read as much again as they have.
+    """
+    xp = array_namespace(size)
+    n_rows = int(xp.sum(size))
+    fewer = max(2 * int(xp.sum(size * n_wanted)) // n_rows, n_looks // 4)
+    return fewer if (n_looks - fewer) * n_rows > HOST_CODES_AT_ONCE else n_looks
 
 
 def _groups(node: Array, size: Array, n_rows: int) -> Iterator[Array]:
@@ -139,11 +153,11 @@ def bin_codes(table: Table, rules: Rules, nodes: Segments, key: Array, looks: Lo
         for threshold in thresholds:
             bins += xp.astype(values > nodes.spread(threshold), xp.int32)
     else:
-        is_small = nodes.size <= rules.small_node_rows
-        n_bins = xp.where(is_small, xp.full_like(nodes.size, rules.small_node_bins), rules.max_bins)
-        shift = bin_shift(as_int(looks.highest - looks.lowest), n_bins)
-        bins = looks.codes - nodes.spread(looks.lowest)
-        bins >>= nodes.spread(xp.astype(shift, xp.int32))
+        bins, span = looks.codes - nodes.spread(looks.lowest), looks.highest - looks.lowest
+        if int(xp.max(span)) >= min(rules.small_node_bins, rules.max_bins):
+            few = xp.full_like(nodes.size, rules.small_node_bins)
+            n_bins = xp.where(nodes.size <= rules.small_node_rows, few, rules.max_bins)
+            bins >>= nodes.spread(xp.astype(bin_shift(as_int(span), n_bins), xp.int32))
     return xp.where(looks.codes == MISSING, MISSING_BIN, bins) if looks.has_missing else bins
 
 

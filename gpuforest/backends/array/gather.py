@@ -1,10 +1,15 @@
 """Read codes from the table."""
 
+import numpy as np
 from array_api_compat import array_namespace
 
+from gpuforest.backends.array.primitives import Segments, pick
 from gpuforest.core.elementwise import Array
 from gpuforest.core.records import Table
 from gpuforest.core.sparse import SparseMatrix
+
+_MOST_CELLS_COPIED = 2**24  # each thread has a copy of its own
+_CELLS_COPIED_PER_READ = 2  # copying these costs less than a read from a column saves
 
 
 def codes_at(table: Table, rows: Array, features: Array) -> Array:
@@ -15,3 +20,29 @@ def codes_at(table: Table, rows: Array, features: Array) -> Array:
     cells = rows * table.codes.shape[1] + features  # one index is much faster than two
     codes = xp.take(xp.reshape(table.codes, (-1,)), xp.reshape(cells, (-1,)))
     return xp.reshape(codes, cells.shape)
+
+
+class Reader:
+    """Reads the codes of nodes.
+
+    A CPU reads a large node much faster from columns, so it turns to a copy of the table by column
+    once that would have paid for itself.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self.table, self._n_read = table, 0
+        self._columns: Array | None = None
+
+    def codes(self, nodes: Segments, rows: Array, feature: Array) -> Array:
+        """From (n_entries,) rows and (n_looks, n_nodes) features, (n_looks, n_entries) codes."""
+        codes = self.table.codes
+        self._n_read += feature.shape[0] * nodes.n_elements
+        n_affordable = min(_MOST_CELLS_COPIED, _CELLS_COPIED_PER_READ * self._n_read)
+        if self._columns is None and type(codes) is np.ndarray and codes.size <= n_affordable:
+            narrowest = np.min_scalar_type(np.diff(self.table.first_code).max())
+            self._columns = codes.T.astype(narrowest, order="C")
+        if self._columns is None:
+            return codes_at(self.table, rows, nodes.spread(feature))
+        cells = nodes.spread(feature * codes.shape[0])
+        cells += rows
+        return pick(self._columns, cells)

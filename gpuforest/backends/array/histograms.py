@@ -14,6 +14,7 @@ from gpuforest.backends.array.primitives import (
     scatter,
     scatter_add,
     sort_with_order,
+    true_places,
 )
 from gpuforest.core.elementwise import Array, as_int
 
@@ -67,6 +68,23 @@ class TwoBinHistogram(DenseHistogram):
         xp, first = self.cuts.xp, self._nodes.sum(self._in_first_bin & x)
         both = xp.broadcast_to(self._nodes.sum(x), first.shape)
         return xp.reshape(xp.stack([first, both], axis=-1), self._shape)
+
+
+class RareBinHistogram(DenseHistogram):
+    """For two bins, where only the few rows of the second are read, as for one-hot columns."""
+
+    def __init__(self, nodes: Segments, bins: Array) -> None:
+        super().__init__(nodes, bins, 2)
+        place = true_places(flat(bins != 0))
+        look = place // nodes.n_elements
+        self._entry = place - look * nodes.n_elements
+        self._rare_cell = look * nodes.n_segments + pick(nodes.owner, self._entry)
+
+    def left_sums(self, x: Array) -> Array:
+        xp, shape = self.cuts.xp, (self._shape[0], self._nodes.n_segments)
+        second = scatter_add(shape[0] * shape[1], self._rare_cell, pick(x, self._entry))
+        both = xp.broadcast_to(self._nodes.sum(x), shape)
+        return xp.reshape(xp.stack([both - xp.reshape(second, shape), both], axis=-1), self._shape)
 
 
 class SortedHistogram:

@@ -8,6 +8,7 @@ from gpuforest.backends.array.candidates import MISSING_BIN, Candidates
 from gpuforest.backends.array.histograms import (
     DenseHistogram,
     Histogram,
+    RareBinHistogram,
     SortedHistogram,
     TwoBinHistogram,
 )
@@ -20,6 +21,7 @@ from gpuforest.core.records import Rules, Target
 _CELLS_PER_ROW = 1.5  # up to here a dense histogram is the quicker
 _CLASSES_PER_CELL = 3  # so many classes cost about as much as the rest of a cell
 _ROWS_PER_MASKED_SUM = 12
+_ROWS_PER_RARE_ROW = 6
 
 
 class Limits(NamedTuple):
@@ -111,6 +113,8 @@ def _histogram(
         n_cells *= max(1, n_classes / _CLASSES_PER_CELL)
     if rules.criterion == criteria.ABSOLUTE_ERROR or n_cells > _CELLS_PER_ROW * nodes.n_elements:
         return SortedHistogram(nodes, bins, n_bins)
+    if n_bins == 2 and _ROWS_PER_RARE_ROW * int(nodes.xp.count_nonzero(bins)) <= bins.size:
+        return RareBinHistogram(nodes, bins)
     if n_bins == 2 and nodes.n_elements >= _ROWS_PER_MASKED_SUM * nodes.n_segments:
         return TwoBinHistogram(nodes, bins)
     return DenseHistogram(nodes, bins, n_bins)

@@ -12,6 +12,7 @@ from gpuforest.backends.array.candidates import (
     look_at,
     random_thresholds,
 )
+from gpuforest.backends.array.gather import Reader
 from gpuforest.backends.array.primitives import Segments, pick, scatter, sorting_order, true_places
 from gpuforest.backends.array.scan import Cuts, Limits, best_cuts
 from gpuforest.backends.array.weigh import weigh
@@ -32,7 +33,7 @@ class Grower:
         self, table: Table, target: Target, bag: Bag, rules: Rules, workers: Workers
     ) -> None:
         self.table, self.target, self.bag, self.rules = table, target, bag, rules
-        self.workers = workers
+        self.workers, self._reader = workers, Reader(table)
         self.xp = array_namespace(bag.entries)
         self._found = [records.allocate(self.xp, records.SPLITS_DTYPES, 0)]
         self._bounds: Bounds | None = None  # those of an open node are at its first position
@@ -72,7 +73,7 @@ class Grower:
 
         best = records.allocate(xp, _CUTS_DTYPES, level.n_nodes)
         best.score[...], best.gain[...] = -xp.inf, 0.0
-        for found in find_candidates(table, bag, rules, level, amounts):
+        for found in find_candidates(self._reader, bag, rules, level, amounts):
             self.workers.check()
             bins = bin_codes(table, rules, found.amounts.nodes, level.key[found.node], found.looks)
             cuts = best_cuts(self.target, rules, found, bins, records.select(limits, found.node))
@@ -90,7 +91,7 @@ class Grower:
         nodes = Segments.of_sizes(level.stop - level.start)
         positions = nodes.count_from(level.start)
         entries = pick(self.bag.entries, positions)
-        looks = look_at(self.table, nodes, entries & ROW_MASK, cuts.feature[None, :])
+        looks = look_at(self._reader, nodes, entries & ROW_MASK, cuts.feature[None, :])
         codes = looks.codes[0, :]
         bins = bin_codes(self.table, self.rules, nodes, level.key, looks)[0, :]
         goes_left = bins <= nodes.spread(xp.astype(cuts.last_left_bin, xp.int32))

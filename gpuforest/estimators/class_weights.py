@@ -15,7 +15,7 @@ def weigh_classes(
 ) -> Array | None:
     """The weights of the classes of one output after another.
 
-    `class_weight` is a dict by class, a list of one dict for each output, "balanced" or None.
+    `class_weight` is a dict by class, a list of a dict or None for each output, "balanced" or None.
     """
     if class_weight is None:
         return None
@@ -28,7 +28,7 @@ def weigh_classes(
             f"class_weight needs a list of {len(outputs)} dict(s), one for each column of y, but "
             f"has {len(listed)}."
         )
-    return np.concatenate([_listed(*pair) for pair in zip(listed, outputs, strict=True)])
+    return np.concatenate([_listed(x or {}, own) for x, own in zip(listed, outputs, strict=True)])
 
 
 def check_products(class_weights: Array, weights: Array | None, n_draws: int) -> None:

@@ -76,7 +76,7 @@ def _is_fraction(x: Any) -> bool:
 
 
 def _is_list_of_dicts(x: object) -> bool:
-    return isinstance(x, list | tuple) and all(isinstance(item, Mapping) for item in x)
+    return isinstance(x, list | tuple) and all(isinstance(item, Mapping | None) for item in x)
 
 
 def _is_array_like(x: object) -> bool:

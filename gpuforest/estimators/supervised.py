@@ -165,6 +165,7 @@ class ClassifyingTrees(Classifier, PredictingTrees):
     max_features: float | str | None = "sqrt"
     class_weight: Any = None
 
+    _balances_rows: ClassVar[bool] = False
     _own_parameters: ClassVar[dict[str, Parameter]] = {
         "criterion": Parameter(
             one_of("gini", "entropy", "log_loss"),
@@ -181,9 +182,10 @@ class ClassifyingTrees(Classifier, PredictingTrees):
         columns = as_target_columns(y, n_rows, self._warns_of_column_y)
         classes, labels = zip(*(read_labels(column, n_rows) for column in columns), strict=True)
         class_weight = None if self._balances_each_tree else self.class_weight
+        weighing = weights, class_weight, self._balances_rows
         if len(columns) == 1:
-            return trainings.classification(classes[0], labels[0], weights, class_weight)
-        return trainings.classification(list(classes), np.stack(labels, 1), weights, class_weight)
+            return trainings.classification(classes[0], labels[0], *weighing)
+        return trainings.classification(list(classes), np.stack(labels, 1), *weighing)
 
     def _per_output(self, shares: Array) -> Array | list[Array]:
         counts = self._forest.class_counts

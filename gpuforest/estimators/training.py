@@ -56,12 +56,20 @@ def regression(y: Array, weights: Array | None) -> Training:
 
 
 def classification(
-    classes: Array | list[Array], labels: Array, weights: Array | None, class_weight: Any
+    classes: Array | list[Array],
+    labels: Array,
+    weights: Array | None,
+    class_weight: Any,
+    balances_rows: bool = False,
 ) -> Training:
-    """With several outputs, `classes` has those of each and `labels` a column for each."""
+    """With several outputs, `classes` has those of each and `labels` a column for each.
+
+    "balanced" evens out the classes' weights, or with `balances_rows` their numbers of rows.
+    """
     outputs = classes if isinstance(classes, list) else [classes]
     first_label = np.cumsum([0, *map(len, outputs)])
-    class_weights = weigh_classes(class_weight, outputs, labels, weights)
+    amounts = weights > 0 if balances_rows and weights is not None else weights
+    class_weights = weigh_classes(class_weight, outputs, labels, amounts)
     joined = labels if labels.ndim == 1 else labels + first_label[:-1]
     if class_weights is None or class_weights.all():
         rows = rows_with_weight(weights)

@@ -111,12 +111,13 @@ class DecisionTreeClassifier(SingleTree, ClassifyingTrees):
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
+    _balances_rows: ClassVar[bool] = True  # as in scikit-learn, whose forests balance weights
     _own_parameters: ClassVar[dict[str, Parameter]] = ClassifyingTrees._own_parameters | {
         "class_weight": Parameter(
             CLASS_WEIGHTS | one_of("balanced", None),
-            "The weight of each class in the criterion and the leaves. 'balanced' gives the "
-            "classes equal totals. With several outputs, list a dict for each; a row weighs the "
-            "product.",
+            "The weight of each class in the criterion and the leaves. 'balanced' is in inverse "
+            "proportion to its number of rows, whatever their `sample_weight`. With several "
+            "outputs, list a dict for each; a row weighs the product.",
         )
     }
 

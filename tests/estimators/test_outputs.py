@@ -26,7 +26,7 @@ def test_each_output_has_classes_of_its_own(cls, device):
 
 
 @pytest.mark.parametrize(
-    "class_weight", ["balanced", [{0: 1, 1: 2.5, 2: 7}, {5: 3, 6: 1}]], ids=str
+    "class_weight", ["balanced", [{0: 1, 1: 2.5, 2: 7}, {5: 3, 6: 1}], [None, {5: 3}]], ids=str
 )
 @pytest.mark.parametrize("weights", [None, np.arange(300) % 3 + 1], ids=["even", "counts"])
 def test_a_row_weighs_the_product_of_its_class_weights(class_weight, weights, device):

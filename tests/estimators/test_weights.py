@@ -7,6 +7,7 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score, mean_absolute_error, r2_score
 from sklearn.tree import DecisionTreeClassifier
 
+import gpuforest
 from estimators.samples import (
     CLASSIFIERS,
     FORESTS,
@@ -180,3 +181,14 @@ def test_a_callable_oob_score_gets_the_truth_and_the_prediction(device):
 def test_score_takes_weights(device):
     model = one_tree(RandomForestClassifier, device).fit([[0], [1]], [0, 1])
     assert model.score([[0], [1]], [0, 0], sample_weight=[3, 1]) == 0.75
+
+
+def test_a_tree_balances_rows_and_a_forest_weights_as_in_scikit_learn(device):
+    X, y, weights = np.zeros((4, 1)), [0, 0, 1, 1], [1, 3, 6, 0]
+    options = {"class_weight": "balanced", "device": device}
+    ours = gpuforest.DecisionTreeClassifier(**options).fit(X, y, weights)
+    theirs = DecisionTreeClassifier(class_weight="balanced").fit(X[:3], y[:3], weights[:3])
+    assert_allclose(ours.predict_proba(X[:1]), [[0.25, 0.75]])
+    assert_allclose(ours.tree_.weighted_n_node_samples, theirs.tree_.weighted_n_node_samples)
+    forest = RandomForestClassifier(1, bootstrap=False, **options).fit(X, y, weights)
+    assert_allclose(forest.predict_proba(X[:1]), [[0.5, 0.5]])

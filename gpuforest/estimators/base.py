@@ -19,7 +19,7 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.engine import devices, grow
 from gpuforest.engine.edit import extended
-from gpuforest.estimators.parameters import Parameter
+from gpuforest.estimators.parameters import PARAMETERS, Parameter, check_parameter
 from gpuforest.estimators.rules import seed_of
 from gpuforest.tables.arrays import beside
 from gpuforest.tables.columns import check_column_count, check_column_names
@@ -106,6 +106,8 @@ class TreeModel(_FittedAttributes, BaseEstimator):
         return beside(self._walk_matrix(step, forest, matrix), matrix)
 
     def _walk_matrix(self, step: Step, forest: Forest, X: Array) -> Array:
+        for name in "device", "backend", "n_jobs":  # they may be set after the fit
+            check_parameter(self, name, PARAMETERS[name])
         device = self.device
         if device.startswith("cuda") and devices.why_no_gpu():
             device = "cpu"  # the model was fitted elsewhere

@@ -60,6 +60,13 @@ class EnsembleOfMembers(_Stages, TreeEnsemble, ABC):
         """Each tree as a fitted estimator. Changing this list does not change the ensemble."""
         return list(self._forest.cached("members", lambda: list(self._members())))
 
+    @estimators_.setter
+    def estimators_(self, members: object) -> None:
+        raise AttributeError(
+            "estimators_ is derived from the fitted trees, and cannot be set. Add trees with "
+            "warm_start=True, or edit the copy that gpuforest.to_sklearn returns."
+        )
+
     @property
     def estimators_samples_(self) -> list[Array]:
         """The rows that each tree drew, in rising order and as often as it drew them."""

@@ -135,3 +135,19 @@ def test_dropped_models_return_their_device_memory():
     before = bytes_in_use()
     fit_and_drop("cuda", 100)
     assert bytes_in_use() <= before
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("device", None), ("device", "cuda0"), ("backend", "numpy"), ("n_jobs", 0)]
+)
+def test_a_wrong_setting_after_the_fit_is_named_by_predict(name, value):
+    X, y = table()
+    model = RandomForestClassifier(2).fit(X, y).set_params(**{name: value})
+    with pytest.raises(ValueError, match=f"The '{name}' parameter"):
+        model.predict(X)
+
+
+def test_replacing_the_trees_is_refused_with_the_way_out():
+    model = RandomForestClassifier(2).fit(*table())
+    with pytest.raises(AttributeError, match="warm_start"):
+        model.estimators_ += model.estimators_

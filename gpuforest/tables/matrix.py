@@ -78,10 +78,7 @@ def _from_pandas(frame: Any) -> Array:
     is_narrow = all(isinstance(d, np.dtype) and _float_type(d) == _FLOAT32 for d in stored)
     matrix = np.empty(frame.shape, dtype=_FLOAT32 if is_narrow else _FLOAT64, order="F")
     for feature, (name, column) in enumerate(frame.items()):
-        values = column.to_numpy()
-        if values.dtype.kind == "O":
-            values = column.to_numpy(dtype=object, na_value=np.nan)
-        matrix[:, feature] = _column_of_numbers(values, name)
+        matrix[:, feature] = _column_of_numbers(column.to_numpy(), name)
     return matrix
 
 
@@ -94,6 +91,8 @@ def _column_of_numbers(column: Array, name: object) -> Array:
         raise ValueError(f"Complex data not supported. {where} has the type {column.dtype}.")
     if column.dtype.kind in "mMV":
         raise ValueError(f"{where} has the type {column.dtype}. Convert it to numbers.")
+    if column.dtype.kind == "O" and "pandas" in sys.modules:
+        column = np.where(sys.modules["pandas"].isna(column), np.nan, column)
     try:
         return column.astype(np.float64)
     except (TypeError, ValueError) as error:

@@ -1,6 +1,7 @@
 """The inputs with one value per row, on the host: real targets and sample weights."""
 
 import warnings
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,13 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     return weights
 
 
+def unboxed(values: Array) -> Array:
+    """An array of Python's numbers in a numeric type; any other array as it is."""
+    if values.dtype.kind != "O" or not all(isinstance(x, Real | np.bool_) for x in values.flat):
+        return values
+    return np.array(values.tolist())
+
+
 def check_finite(values: Array, name: str) -> None:
     is_finite = np.isfinite(values)
     if not is_finite.all():
@@ -70,6 +78,8 @@ def _as_target_array(given: Any) -> Array:
     if given is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     y = as_host_array(given, "y")
+    if y.dtype.kind == "O" and hasattr(given, "columns"):
+        return unboxed(y)  # pandas boxes nullable columns, and booleans beside numbers
     if isinstance(given, list | tuple) and y.dtype.kind == "U" and np.any(y == "nan"):
         return np.array(given, dtype=object)  # NumPy made text of what may be a missing value
     return y

@@ -1,8 +1,10 @@
 """A y of several columns."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import tree
 from sklearn.metrics import r2_score
 
@@ -84,3 +86,17 @@ def test_a_warm_start_adds_the_trees_of_a_fresh_fit(device):
     model = small(RandomForestRegressor, device, warm_start=True).fit(X, 0 * TWO)
     with pytest.raises(ValueError, match="y had 2 columns and now has 1"):
         model.set_params(n_estimators=5).fit(X, 0 * Y)
+
+
+@pytest.mark.parametrize("dtypes", ["Int64", "boolean", {0: bool}], ids=str)
+def test_a_frame_of_labels_comes_back_as_numbers_that_can_be_scored(dtypes):
+    rows, labels = [[0], [1], [2]], np.array([[0, 1], [1, 1], [1, 0]])
+    y = pd.DataFrame(labels).astype(dtypes)
+    model = DecisionTreeClassifier().fit(rows, y)
+    assert model.predict(rows).dtype.kind in "bi"
+    assert model.score(rows, y) == model.score(rows, sparse.csr_array(labels)) == 1
+
+
+def test_labels_that_are_python_numbers_can_be_scored():
+    rows, y = [[0], [1]], np.array([7, -2], dtype=object)
+    assert DecisionTreeClassifier().fit(rows, y).score(rows, y) == 1

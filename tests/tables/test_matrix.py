@@ -94,3 +94,8 @@ def test_a_tensor_that_wants_gradients_is_detached():
 def test_integers_that_float64_cannot_tell_apart_get_a_warning(wrap):
     with pytest.warns(UserWarning, match="as large as 9007199254740993"):
         as_matrix(wrap([[2**53], [2**53 + 1]]))
+
+
+def test_the_values_of_a_nullable_frame_keep_what_is_missing():
+    frame = pd.DataFrame({"a": [1, None], "b": [2, 3]}, dtype="Int64")
+    assert_array_equal(as_matrix(frame.to_numpy()), [[1, 2], [np.nan, 3]])

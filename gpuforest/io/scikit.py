@@ -102,6 +102,8 @@ def _converted(model: Any) -> Any:
     theirs = namesake()
     shared = theirs.get_params(deep=False).keys() & model.get_params(deep=False).keys()
     vars(theirs).update({name: _converted(getattr(model, name)) for name in shared})
+    if hasattr(model, "_sklearn_output_config"):  # from set_output
+        theirs._sklearn_output_config = dict(model._sklearn_output_config)
     if not model.__sklearn_is_fitted__():
         return theirs
 

@@ -213,3 +213,11 @@ def test_treelite_predicts_what_we_do(model, method):
     rows = rows_at_thresholds(ours)
     found = treelite.gtil.predict(treelite.sklearn.import_model(to_sklearn(ours)), rows)
     assert_allclose(found.squeeze(), getattr(ours, method)(rows), atol=1e-5)
+
+
+def test_the_copy_of_an_embedding_keeps_its_kind_of_output():
+    model = gf.RandomTreesEmbedding(**FEW, sparse_output=False).set_output(transform="pandas")
+    rows = np.nan_to_num(X).astype(np.float32)
+    pd.testing.assert_frame_equal(
+        to_sklearn(model.fit(rows)).transform(rows), model.transform(rows)
+    )

@@ -1,7 +1,5 @@
 """Put labels, targets and weights into the ranges that the fixed-point sums assume."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from gpuforest.core.elementwise import Array
@@ -13,15 +11,6 @@ _LIGHTEST = 2.0**-400  # a product of two weights and a scale is still a normal 
 def class_target(labels: Array, n_classes: int) -> Target:
     """From host labels in [0, n_classes)."""
     return Target(labels=np.ascontiguousarray(labels, dtype=np.int32), n_classes=n_classes)
-
-
-def multi_class_target(labels: Array, class_counts: Sequence[int]) -> Target:
-    """From host labels (n_rows, n_targets), those of output k in [0, class_counts[k])."""
-    if len(class_counts) == 1:
-        return class_target(labels[:, 0], int(class_counts[0]))
-    first_label = np.cumsum([0, *class_counts])
-    target = class_target(labels + first_label[:-1], int(first_label[-1]))
-    return target._replace(class_counts=tuple(map(int, class_counts)))
 
 
 def real_target(y: Array) -> Target:

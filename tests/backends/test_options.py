@@ -20,6 +20,7 @@ from gpuforest.core.criteria import (
 )
 from gpuforest.core.records import needs_array_code
 from gpuforest.engine import target
+from gpuforest.estimators.training import classification
 from problems import SHRUNK, assert_identical, random_problem, solve
 
 OPTIONS = pytest.mark.parametrize(
@@ -46,7 +47,9 @@ def problem_with(seed, criterion, n_targets, is_monotonic, n_cuts, n_rows=90):
     y = np.stack([np.roll(aim.y, shift) for shift in range(n_targets)], axis=1)
     if aim.n_classes:
         counts = [aim.n_classes, 2, 1][:n_targets]
-        several = target.multi_class_target(y % counts, counts)
+        labels = y % counts if n_targets > 1 else y[:, 0]
+        classes = [np.arange(count) for count in counts]
+        several = classification(classes, labels, None, None).target
         if plan.class_weights is not None:
             plan = replace(plan, class_weights=rng.random(several.n_classes) + 0.01)
     else:

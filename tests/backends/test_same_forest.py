@@ -30,7 +30,7 @@ SEEDS = st.integers(0, 2**32)
 SHAPES = st.fixed_dictionaries(
     {
         "n_rows": st.sampled_from([300, 1, 2, 31, 32, 33, 130, 257, 300, 600, 1025]),
-        "n_features": st.sampled_from([5, 1, 2, 9, 33, 70]),
+        "n_features": st.sampled_from([5, 1, 2, 9, 33, 70, 260]),
         "n_classes": st.sampled_from([3, 1, 2, 7, 40, 1100]),
         "dtype": st.sampled_from([np.float32, np.float64]),
     }

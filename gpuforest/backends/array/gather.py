@@ -4,7 +4,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from gpuforest.backends.array.primitives import Segments, pick
-from gpuforest.core.elementwise import Array
+from gpuforest.core.elementwise import Array, indexable
 from gpuforest.core.records import Table
 from gpuforest.core.sparse import SparseMatrix
 
@@ -17,8 +17,11 @@ def codes_at(table: Table, rows: Array, features: Array) -> Array:
     if isinstance(table.codes, SparseMatrix):
         return table.codes[rows, features]
     xp = array_namespace(rows)
-    cells = rows * table.codes.shape[1] + features  # one index is much faster than two
-    codes = xp.take(xp.reshape(table.codes, (-1,)), xp.reshape(cells, (-1,)))
+    matrix = table.codes
+    if not indexable(matrix).flags.c_contiguous:  # a wide table, stored by column
+        matrix, rows, features = matrix.T, features, rows
+    cells = rows * matrix.shape[1] + features  # one index is much faster than two
+    codes = xp.take(xp.reshape(matrix, (-1,)), xp.reshape(cells, (-1,)))
     return xp.reshape(codes, cells.shape)
 
 

@@ -59,14 +59,14 @@ def draw_features(
 @only_if("is_sparse", False)
 def gather(work: Frame, entries: Any, n_rows: int, n_features: int) -> None:
     """Copy the node's codes of `features` into `gathered`, one feature after the other."""
-    width = work.width
+    width, is_spread = work.row_stride, work.row_stride > 32
     for first in range(0, n_rows, _GATHERED_ROWS):
         stop = least(first + _GATHERED_ROWS, n_rows)
         n_ahead = where(n_rows > _CACHED_ROWS, least(_GATHERED_ROWS, n_rows - stop), 0)
         for slot in range(n_features):
-            codes = advance(work.codes, work.features[slot])
+            codes = advance(work.codes, work.features[slot] * work.feature_stride)
             gathered = advance(work.gathered, slot * n_rows)
-            if slot == 0 or width > 32:
+            if slot == 0 or is_spread:
                 for i in range(stop, stop + n_ahead):
                     prefetch(codes, (entries[i] & ROW_MASK) * width)
             for i in range(first, stop):

@@ -18,6 +18,7 @@ from gpuforest.core.elementwise import Array, as_float, as_int, where
 from gpuforest.core.records import Table
 
 _CELLS_AT_ONCE = 2**23
+_COLUMN_MAJOR_FEATURES = 256  # from here on, a row's candidates seldom share a cache line
 _CACHED_CELLS = 2**15
 _SEARCHES = 64  # binary searches made in step, so that their loads overlap
 
@@ -25,7 +26,10 @@ _SEARCHES = 64  # binary searches made in step, so that their loads overlap
 def encode(X: Array, max_codes: int, workers: Workers) -> Table:
     n_rows, n_features = X.shape
     dtype = np.uint16 if min(max_codes, n_rows) <= MAX_CODES else np.uint32
-    codes = _aligned_empty((n_rows, padded_width(n_features)), dtype)
+    if n_features < _COLUMN_MAJOR_FEATURES:
+        codes = _aligned_empty((n_rows, padded_width(n_features)), dtype)
+    else:
+        codes = np.empty((n_rows, n_features), dtype, order="F")
 
     def encode_block(block: slice) -> tuple[Array, ...]:
         return _encode_columns(X[:, block], codes[:, block], max_codes)
@@ -34,8 +38,14 @@ def encode(X: Array, max_codes: int, workers: Workers) -> Table:
     n_columns = max(8 * _CACHED_CELLS // n_rows, min(16, _CELLS_AT_ONCE // n_rows), 2)
     blocks = runs(n_features, n_columns, workers.n_threads)
     found = zip(*workers.map(encode_block, blocks), strict=True)
-    n_codes, lowest, highest, is_tied, has_missing = map(np.concatenate, found)
-    table = Table(codes, np.concatenate([[0], np.cumsum(n_codes)]), lowest, highest)
+    n_codes, lows, highs, is_tied, has_missing = map(list, found)
+    del found
+    n_codes, is_tied, has_missing = map(np.concatenate, (n_codes, is_tied, has_missing))
+    if all(high is low for high, low in zip(highs, lows, strict=True)):
+        highs.clear()
+    lowest = _drain(lows)
+    first_code = np.concatenate([[0], np.cumsum(n_codes)])
+    table = Table(codes, first_code, lowest, _drain(highs) if highs else lowest)
     # Where many rows share a column's lowest value, it is constant in many nodes.
     if 8 * np.count_nonzero(is_tied) <= n_features:
         return table
@@ -43,6 +53,22 @@ def encode(X: Array, max_codes: int, workers: Workers) -> Table:
     off_lowest = workers.map(lambda rows: _bits(codes[rows, :n_features] != 1), chunks)
     two_valued = _bits(((n_codes == 2) & ~has_missing)[None, :])[0]
     return table._replace(off_lowest=np.concatenate(off_lowest), two_valued=two_valued)
+
+
+def code_strides(codes: Array) -> dict[str, int]:
+    row_stride, feature_stride = (stride // codes.itemsize for stride in codes.strides)
+    return {"row_stride": row_stride, "feature_stride": feature_stride}
+
+
+def _drain(parts: list[Array]) -> Array:
+    """Concatenate, freeing each part once it is copied: a wide table's values outweigh X."""
+    stop = sum(map(len, parts))
+    joined = np.empty(stop)
+    while parts:
+        part = parts.pop()
+        joined[stop - len(part) : stop] = part
+        stop -= len(part)
+    return joined
 
 
 def _aligned_empty(shape: tuple[int, int], dtype: type) -> Array:
@@ -74,7 +100,7 @@ def _encode_columns(X: Array, codes: Array, max_codes: int) -> tuple[Array, ...]
     shape = {"columns": columns, "grades": grades, "n_features": n_features, "n_rows": n_rows}
     _grade_values(Frame(**shape, grades_all=n_rows > max_codes, n_of_grade=n_of_grade))
     least_grades, n_codes = least_grade(n_of_grade, max_codes)
-    lowest, highest = np.empty((2, n_codes.sum() + 1))
+    lowest, highest = np.empty(n_codes.sum() + 1), np.empty(n_codes.sum() + 1)
     work = Frame(
         **shape,
         least_grades=least_grades,
@@ -83,13 +109,15 @@ def _encode_columns(X: Array, codes: Array, max_codes: int) -> tuple[Array, ...]
         unsorted=unsorted,
         column_codes=np.empty(columns.shape, dtype=codes.dtype),
         codes=codes,
-        width=codes.strides[0] // codes.itemsize,
+        **code_strides(codes),
         guide=np.empty(n_codes.max() + 2, dtype=np.int32),
         ranks=np.empty(_SEARCHES, dtype=np.int64),
     )
     _assign_codes(work)
     is_tied = columns[:, 0] == columns[:, n_rows // 3]
-    return n_codes, lowest[:-1], highest[1:], is_tied, np.isnan(columns[:, -1])
+    lowest = lowest[:-1]
+    highest = highest[1:] if least_grades.max() > 1 else lowest
+    return n_codes, lowest, highest, is_tied, np.isnan(columns[:, -1])
 
 
 @kernel
@@ -130,7 +158,8 @@ def _assign_codes(work: Frame) -> None:
     for first in range(0, n_rows, _SEARCHES):
         for feature in range(work.n_features):
             for row in range(first, least(first + _SEARCHES, n_rows)):
-                work.codes[row * work.width + feature] = work.column_codes[feature * n_rows + row]
+                cell = row * work.row_stride + feature * work.feature_stride
+                work.codes[cell] = work.column_codes[feature * n_rows + row]
 
 
 @inlined

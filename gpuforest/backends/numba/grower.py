@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.numba.encode import code_strides
 from gpuforest.backends.numba.frame import Fixed, Frame
 from gpuforest.backends.numba.scan import TABLED_TERMS
 from gpuforest.backends.numba.sparse import sparse_frame
@@ -74,8 +75,11 @@ def _table_fields(table: Table, bag: Bag) -> dict[str, Any]:
     is_sparse = isinstance(table.codes, SparseMatrix)
     return {
         "is_sparse": Fixed(is_sparse),
-        **({"sparse": sparse_frame(table.codes)} if is_sparse else {"codes": table.codes}),
-        "width": table.codes.shape[1],
+        **(
+            {"sparse": sparse_frame(table.codes)}
+            if is_sparse
+            else {"codes": table.codes, **code_strides(table.codes)}
+        ),
         "first_code": table.first_code,
         "lowest": table.lowest,
         "off_lowest": or_empty(table.off_lowest, np.int64),

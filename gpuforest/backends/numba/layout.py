@@ -43,7 +43,7 @@ def lay_out(forest: Forest, shape: Shape, workers: Workers) -> Layout:
     def fill(trees: slice) -> None:
         splits = slice(split_start[trees.start], split_start[trees.stop])
         branches = widen(Branches(*(column[splits] for column in forest.branches)))
-        names_labels = outputs.n_classes > 0 and not shape.numbers_leaves
+        names_labels = outputs.n_classes > 0 and not (shape.numbers_leaves or outputs.is_dense)
         source = Frame(**branches._asdict(), first=trees.start, stop=trees.stop)
         _fill_nodes(source, nodes, outputs, names_labels)
 
@@ -52,20 +52,28 @@ def lay_out(forest: Forest, shape: Shape, workers: Workers) -> Layout:
 
 
 def _outputs(forest: Forest) -> Frame:
-    """What leaves add to a prediction: a mean per leaf, or a class share per cell."""
-    leaves, nothing = forest.leaves, np.empty(0, dtype=np.int64)
+    """What leaves add to a prediction: a mean per leaf, or a share per cell or class."""
+    leaves, n_leaves, n_classes = forest.leaves, forest.n_leaves, forest.n_outputs
     if forest.n_targets > 1:
         cell_start, label, amount = map(np.ascontiguousarray, leaf_cells(forest))
-        return Frame(n_classes=forest.n_outputs, cell_start=cell_start, label=label, amount=amount)
-    if not isinstance(leaves, ClassLeaves):
-        label = nothing.astype(np.int32)
-        return Frame(n_classes=0, cell_start=nothing, label=label, amount=leaves.mean)
-    cell_start = np.zeros(forest.n_leaves + 1, dtype=np.int64)
-    np.cumsum(leaves.n_cells, out=cell_start[1:])
-    label, amount = leaves.label.astype(np.int32), leaves.weight.astype(np.float64)
-    outputs = Frame(n_classes=forest.n_outputs, cell_start=cell_start, label=label, amount=amount)
-    _weights_to_shares(outputs, forest.n_leaves)
-    return outputs
+    elif isinstance(leaves, ClassLeaves):
+        cell_start = np.zeros(n_leaves + 1, dtype=np.int64)
+        np.cumsum(leaves.n_cells, out=cell_start[1:])
+        label, amount = leaves.label.astype(np.int32), leaves.weight.astype(np.float64)
+        _weights_to_shares(Frame(cell_start=cell_start, amount=amount), n_leaves)
+    else:
+        n_classes, amount = 0, leaves.mean
+        cell_start, label = np.empty(0, dtype=np.int64), np.empty(0, dtype=np.int32)
+
+    # Where many leaves are mixed, a full row of shares each saves guessing how many they have.
+    is_dense = len(label) > max(1.2 * n_leaves, n_leaves * n_classes / 4)
+    if is_dense:
+        dense = np.zeros((n_leaves, n_classes))
+        dense[np.repeat(np.arange(n_leaves), np.diff(cell_start)), label] = amount
+        amount = dense
+    return Frame(
+        n_classes=n_classes, is_dense=is_dense, cell_start=cell_start, label=label, amount=amount
+    )
 
 
 @kernel

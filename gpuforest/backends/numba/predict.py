@@ -254,6 +254,10 @@ def _add_arrivals(
             work.leaves[row * work.stop_tree + tree] = payload - n_classes
         elif n_classes == 0:
             work.sums[row] += outputs.amount[first_leaf + payload]
+        elif outputs.is_dense:
+            shares = advance(outputs.amount, (first_leaf + payload - n_classes) * n_classes)
+            for label in range(n_classes):
+                work.sums[row * n_classes + label] += shares[label]
         elif payload < n_classes:
             work.sums[row * n_classes + payload] += 1.0
         else:

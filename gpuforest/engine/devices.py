@@ -14,9 +14,10 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.sparse import is_on_host, is_scipy_sparse
 
-# A job's size is its rows x trees. The crossovers are measured; see docs/benchmarks.md.
-_GPU_FIT_SIZE = 200_000
-_GPU_PREDICT_SIZE = 200_000
+# A job's size is its rows x trees. The GPU's thresholds are estimates, not measured crossovers:
+# two CPU cores take about 0.1 s to fit, and 0.02 s to predict, a job of this size.
+_GPU_FIT_SIZE = 500_000
+_GPU_PREDICT_SIZE = 1_000_000
 _THREADED_FIT_CELLS = 100_000
 _THREADED_PREDICT_SIZE = 50_000
 
@@ -27,10 +28,12 @@ _INSTALL_HINT = (
 _PROCESS_AT_IMPORT = os.getpid()
 
 
-def fit_backend(device: str, backend: str, n_jobs: int | None, X: Array, n_trees: int) -> Backend:
-    """The backend that grows `n_trees` on a NumPy or CuPy matrix."""
+def fit_backend(
+    device: str, backend: str, n_jobs: int | None, X: Array, n_trees: int, is_exact: bool = False
+) -> Backend:
+    """The backend that grows `n_trees` on a matrix. Exact splits have kernels on the CPU only."""
     size = X.shape[0] * n_trees
-    gpu = _choose_gpu(device, X, size >= _GPU_FIT_SIZE)
+    gpu = _choose_gpu(device, X, size >= _GPU_FIT_SIZE and not is_exact)
     return _open(gpu, backend, n_jobs, size * X.shape[1] >= _THREADED_FIT_CELLS)
 
 

@@ -82,7 +82,8 @@ class TreeModel(_FittedAttributes, BaseEstimator):
         return Start(None, seed_of(self.random_state), range(1), None)
 
     def _fit_backend(self, X: Array, n_trees: int) -> Backend:
-        return devices.fit_backend(self.device, self.backend, self.n_jobs, X, n_trees)
+        is_exact = getattr(self, "max_bins", 0) is None
+        return devices.fit_backend(self.device, self.backend, self.n_jobs, X, n_trees, is_exact)
 
     def _grow(self, backend: Backend, X: Array, plan: grow.Plan, trees: range) -> Forest:
         X = devices.readable_by(backend, X)

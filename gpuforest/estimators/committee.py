@@ -183,5 +183,5 @@ class CommitteeOfAny(Committee):
         return type(template) in _ENGINE_TREES and is_classifier(template) == self._classifies
 
     def _backend_for(self, template: Any, X: Array, n_trees: int) -> Backend:
-        n_jobs = self.n_jobs or template.n_jobs
-        return devices.fit_backend(template.device, template.backend, n_jobs, X, n_trees)
+        n_jobs, is_exact = self.n_jobs or template.n_jobs, template.max_bins is None
+        return devices.fit_backend(template.device, template.backend, n_jobs, X, n_trees, is_exact)

@@ -1,6 +1,5 @@
 """What only a real GPU can show: large forests, its memory, and other libraries' arrays."""
 
-import gc
 import multiprocessing
 import os
 import pickle
@@ -81,7 +80,6 @@ def test_torch_tensors_on_the_gpu_give_cupy_results(cupy):
 @pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="needs the GPU to itself")
 def test_scratch_is_returned_after_a_fit_and_the_rest_with_the_model(cupy):
     def used():
-        gc.collect()
         free, total = cupy.cuda.runtime.memGetInfo()
         return total - free
 
@@ -113,7 +111,7 @@ def test_too_little_memory_means_smaller_batches_and_then_a_clear_error(cupy):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_and_a_pickle_predict_without_the_gpu():
     X, y = workloads.binary(20_000)
-    model = RandomForestClassifier(20, random_state=0).fit(X, y)
+    model = RandomForestClassifier(60, random_state=0).fit(X, y)
     assert model.device_.startswith("cuda")
     expected, context = model.predict_proba(X), multiprocessing.get_context("fork")
     queue = context.Queue()

@@ -24,7 +24,13 @@ def histogram_words(rules: Rules, n_classes: int, n_rows: int) -> int:
     """The size of one candidate's histogram in a node of up to `n_rows`; see scan.cuh."""
     n_sums = {SQUARED_ERROR: 3, BINARY_GINI: 2}.get(rules.criterion, n_classes)
     n_bins = rules.small_node_bins if n_rows <= rules.small_node_rows else rules.max_bins
-    return (n_sums + (rules.min_rows_leaf > 1)) * ((2 if rules.random_cuts else n_bins) + 1)
+    n_words = (n_sums + (rules.min_rows_leaf > 1)) * ((2 if rules.random_cuts else n_bins) + 1)
+    if n_words >= 2**31:
+        raise ValueError(
+            f"On a GPU, classes x bins must stay below 2^31, but there are {n_classes:,} classes "
+            f"and max_bins={rules.max_bins}. Lower max_bins, or pass device='cpu'."
+        )
+    return n_words
 
 
 def shared_words(rules: Rules, words_each: int, n_bytes: int) -> int:

@@ -11,7 +11,7 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest, Leaves
 from gpuforest.core.layout import layout_shape
 from gpuforest.core.records import Bag, Draws, Rules, Table, Target, needs_array_code
-from gpuforest.core.sparse import row_bytes
+from gpuforest.core.sparse import is_scipy_sparse, row_bytes
 
 
 class NumbaBackend(ArrayBackend):
@@ -21,7 +21,13 @@ class NumbaBackend(ArrayBackend):
     subtree_rows = 2**17
     _last_guides: Frame | None = None
 
+    def trees_per_batch(self, n_rows: int, n_entries: int, target: Target, rules: Rules) -> int:
+        n_trees = super().trees_per_batch(n_rows, n_entries, target, rules)
+        return 4 * n_trees if needs_array_code(target, rules) else n_trees
+
     def rows_per_chunk(self, forest: Forest, X: Array) -> int:
+        if is_scipy_sparse(X):  # enough to repay the block that they are written into
+            return max(256, 2**26 // row_bytes(X))
         # Enough rows to repay loading a tree; for small trees, few enough to stay in the cache.
         n_bytes = max(2**18, min(2**22, 128 * forest.n_leaves // forest.n_trees))
         return max(256, n_bytes // row_bytes(X))

@@ -13,7 +13,7 @@ from gpuforest.backends.numba.compile import kernel
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.machine import advance
 from gpuforest.backends.workers import Workers, runs
-from gpuforest.core.elementwise import as_int, where
+from gpuforest.core.elementwise import Array, as_int, where
 from gpuforest.core.forest import Branches, ClassLeaves, Forest, widen
 from gpuforest.core.layout import Shape, node_start
 
@@ -24,6 +24,7 @@ class Layout(NamedTuple):
     n_trees: int
     nodes: Frame
     outputs: Frame
+    is_used: Array  # (n_features,) bool; some split reads it
 
 
 def lay_out(forest: Forest, shape: Shape, workers: Workers) -> Layout:
@@ -39,16 +40,18 @@ def lay_out(forest: Forest, shape: Shape, workers: Workers) -> Layout:
         leaf_start=forest.leaf_start,
     )
     outputs = forest.cached("outputs", lambda: _outputs(forest))
+    is_used = np.zeros(forest.n_features, dtype=np.bool_)
 
     def fill(trees: slice) -> None:
         splits = slice(split_start[trees.start], split_start[trees.stop])
         branches = widen(Branches(*(column[splits] for column in forest.branches)))
+        is_used[branches.feature] = True
         names_labels = outputs.n_classes > 0 and not (shape.numbers_leaves or outputs.is_dense)
         source = Frame(**branches._asdict(), first=trees.start, stop=trees.stop)
         _fill_nodes(source, nodes, outputs, names_labels)
 
     workers.map(fill, runs(forest.n_trees, _NODES_AT_ONCE * forest.n_trees // int(starts[-1])))
-    return Layout(forest.n_trees, nodes, outputs)
+    return Layout(forest.n_trees, nodes, outputs, is_used)
 
 
 def _outputs(forest: Forest) -> Frame:

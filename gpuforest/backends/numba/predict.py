@@ -49,7 +49,7 @@ def _walk(
     workers: Workers,
 ) -> None:
     work = Frame(
-        **(_sparse_fields(X) if isinstance(X, SparseMatrix) else _dense_fields(X)),
+        **(_sparse_fields(X, layout) if isinstance(X, SparseMatrix) else _dense_fields(X)),
         n_rows=X.shape[0],
         n_features=X.shape[1],
         first_tree=trees.start,
@@ -87,12 +87,18 @@ def _dense_fields(X: Array) -> dict[str, Any]:
     return {"is_sparse": Fixed(False), "X": X, "block_rows": len(X)}
 
 
-def _sparse_fields(X: SparseMatrix) -> dict[str, Any]:
+def _sparse_fields(X: SparseMatrix, layout: Layout) -> dict[str, Any]:
     """A few rows at a time are written out, feature by feature, into a block of zeros."""
     block_rows = min(X.shape[0], _GROUP_ROWS, 1 << (_BLOCK_CELLS // X.shape[1]).bit_length())
-    block = np.zeros(block_rows * X.shape[1], dtype=X.dtype)
+    block = np.zeros(block_rows * X.shape[1] + 1, dtype=X.dtype)
     stored = {"row_start": X.row_start, "columns": X.columns, "values": X.values}
-    return {"is_sparse": Fixed(True), "X": block, "block_rows": block_rows, **stored}
+    return {
+        "is_sparse": Fixed(True),
+        "X": block,
+        "block_rows": block_rows,
+        "is_used": layout.is_used,
+        **stored,
+    }
 
 
 @kernel
@@ -124,11 +130,13 @@ def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
 @only_if("is_sparse", otherwise=np.False_)
 def _write_block(work: Frame, first: int, stop: int, writes_values: bool) -> bool:
     """Write rows' stored values into the block, or zeros over them. Returns whether any is NaN."""
-    has_missing = False
+    has_missing, spare = False, work.block_rows * work.n_features
     for row in range(first, stop):
         for cell in range(work.row_start[row], work.row_start[row + 1]):
             value = where(writes_values, work.values[cell], 0.0)
-            work.X[work.columns[cell] * work.block_rows + row - first] = value
+            # All the features that no split reads share one spare cell, which stays in the cache.
+            place = work.columns[cell] * work.block_rows + row - first
+            work.X[where(work.is_used[work.columns[cell]], place, spare)] = value
             has_missing |= value != value
     return has_missing
 

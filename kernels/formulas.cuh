@@ -127,8 +127,9 @@ constexpr i32 MISSING = 0, TOP_GRADE = 34;
 
 INLINE i32 grade(double value, double previous, bool at_an_end) {
     i64 bits = __double_as_longlong(value);
-    if (at_an_end || (bits >> 52) != (__double_as_longlong(previous) >> 52)) return TOP_GRADE;
-    return TOP_GRADE - 1 - bit_length((u32)derive(bits, 0));
+    i32 hashed = TOP_GRADE - 1 - bit_length((u32)derive(bits, 0));
+    i32 gap = bit_length(((bits ^ __double_as_longlong(previous)) >> 44) & 0xFFFFF);
+    return max(hashed, at_an_end || gap > 8 ? TOP_GRADE : gap > 0 ? TOP_GRADE - 9 + gap : 0);
 }
 
 INLINE i32 bin_shift(i32 code_range, i32 n_bins) {

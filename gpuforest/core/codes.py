@@ -28,13 +28,16 @@ _LARGEST = float(np.finfo(np.float64).max)
 def grade(value: Array, previous: Array, at_an_end: Array) -> Array:
     """The grade of a float64 that follows the smaller `previous` in a sorted column.
 
-    Each grade from 1 up is reached by half as many values as the one before. The top grade keeps
-    rare values apart from the bulk: it goes to the first value of each sign and binary exponent,
-    and to the column's second and last values, so that its two extremes stand alone.
+    By a hash, each grade from 1 up is reached by half as many values as the one before. The nine
+    highest grades also keep outliers and thin tails apart. They go to a value that differs from
+    the previous one in its sign or exponent (the top grade) or within 8 bits after them, and to
+    the column's second and last values, so that its two extremes stand alone.
     """
     bits = float_bits(value)
     hashed = TOP_GRADE - 1 - bit_length(derive(bits, bits * 0) & 0xFFFFFFFF)
-    return where(at_an_end | ((bits >> 52) != (float_bits(previous) >> 52)), TOP_GRADE, hashed)
+    gap = bit_length(((bits ^ float_bits(previous)) >> 44) & 0xFFFFF)
+    apart = where(at_an_end | (gap > 8), TOP_GRADE, where(gap > 0, TOP_GRADE - 9 + gap, 0))
+    return where(apart > hashed, apart, hashed)
 
 
 def least_grade(n_of_grade: Array, max_codes: int) -> tuple[Array, Array]:

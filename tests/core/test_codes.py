@@ -31,6 +31,13 @@ def test_shared_codes_bound_their_values_and_keep_rare_ones_apart(backend):
     np.testing.assert_array_equal(shuffled.lowest, table.lowest)
 
 
+@BACKENDS
+def test_values_in_a_thin_tail_keep_codes_of_their_own(backend):
+    x = np.concatenate([np.random.default_rng(0).random(200_000), 1.005 ** np.arange(1, 500)])
+    table = backend().encode(x[:, None], codes.MAX_CODES)
+    assert len(set(table.codes[200_000:, 0])) == 499
+
+
 @pytest.mark.parametrize("n_bins", [2, 7, 64, 256, 1000])
 def test_the_shift_is_the_smallest_that_fits(n_bins):
     ranges = np.arange(70_000)

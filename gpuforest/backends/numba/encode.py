@@ -38,9 +38,9 @@ def encode(X: Array, max_codes: int, workers: Workers) -> Table:
     n_columns = max(8 * _CACHED_CELLS // n_rows, min(16, _CELLS_AT_ONCE // n_rows), 2)
     blocks = runs(n_features, n_columns, workers.n_threads)
     found = zip(*workers.map(encode_block, blocks), strict=True)
-    n_codes, lows, highs, is_tied, has_missing = map(list, found)
+    counts, lows, highs, ties, gaps = map(list, found)
     del found
-    n_codes, is_tied, has_missing = map(np.concatenate, (n_codes, is_tied, has_missing))
+    n_codes, is_tied, has_missing = map(np.concatenate, (counts, ties, gaps))
     if all(high is low for high, low in zip(highs, lows, strict=True)):
         highs.clear()
     lowest = _drain(lows)

@@ -80,7 +80,7 @@ def random_problem(seed, criterion, random_cuts, n_rows, n_features, n_classes, 
     if rng.random() < 0.3:
         unit = target.unit_of(weights)
         aim = aim._replace(row_weights=target.unit_weights(weights, unit), weight_unit=unit)
-    max_bins, min_rows_leaf = pick(256, 256, 256, 7, 2, 1000, EXACT_BINS), pick(1, 1, 1, 2, 9)
+    max_bins, min_rows_leaf = pick(512, 256, 256, 7, 2, 1000, EXACT_BINS), pick(1, 1, 1, 2, 9)
     n_pooled = pick(None, None, None, 1 + n_features // 2)
     rules = Rules(
         criterion=criterion,

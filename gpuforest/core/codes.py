@@ -17,6 +17,8 @@ MAX_CODES = 2**16 - 1
 MAX_EXACT_CODES = 2**31 - 1
 TOP_GRADE = 34
 
+# With 256, a signal of hundreds of cycles along one feature costs 7% more error than exact splits.
+DEFAULT_BINS = 512
 SMALL_NODE_ROWS = 256
 SMALL_NODE_BINS = 64
 EXACT_BINS = 2**31  # more than any range of codes

@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 
 from gpuforest.backends.protocol import Backend
 from gpuforest.core import keys
+from gpuforest.core.codes import DEFAULT_BINS
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.engine import devices
@@ -27,7 +28,6 @@ from gpuforest.tables.matrix import as_matrix
 TREES_OF_A_ROUND = 4
 
 _STAGED_CELLS = 2**24
-_DEFAULT_BINS = 256
 # Exactly these: a subclass may fit in a way of its own.
 _ENGINE_TREES = (
     tree.DecisionTreeClassifier,
@@ -114,7 +114,7 @@ class CommitteeOfAny(Committee):
     """
 
     estimator: Any = None
-    max_bins: int | None = field(default=_DEFAULT_BINS, kw_only=True)
+    max_bins: int | None = field(default=DEFAULT_BINS, kw_only=True)
 
     _own_parameters: ClassVar[dict[str, Parameter]] = {
         "estimator": Parameter(
@@ -151,7 +151,7 @@ class CommitteeOfAny(Committee):
 
     def _template(self) -> Any:
         """A private copy of the base. If it is one of ours, it follows what is set here."""
-        if self.estimator is not None and self.max_bins != _DEFAULT_BINS:
+        if self.estimator is not None and self.max_bins != DEFAULT_BINS:
             raise ValueError(
                 f"max_bins={self.max_bins} is for the default tree, but an estimator was passed. "
                 "Set max_bins on that estimator instead."

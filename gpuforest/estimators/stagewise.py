@@ -11,6 +11,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuforest.backends.array.backend import ArrayBackend
+from gpuforest.core.codes import DEFAULT_BINS
 from gpuforest.core.elementwise import Array
 from gpuforest.engine.combine import scaled
 from gpuforest.engine.devices import readable_by
@@ -72,7 +73,7 @@ class GradientBoosting(_FittedAttributes, Committee, LimitedTrees, TreeEnsemble,
     subsample: float = 1.0
     max_depth: int | None = 3
     max_features: float | str | None = None
-    max_bins: int | None = 256
+    max_bins: int | None = DEFAULT_BINS
     ccp_alpha: float = 0.0
     init: Any = None
     validation_fraction: float = 0.1

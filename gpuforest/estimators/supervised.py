@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from gpuforest.backends.protocol import Backend
+from gpuforest.core.codes import DEFAULT_BINS
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.importances import impurity_importances
@@ -68,7 +69,7 @@ class LimitedTrees(TreeModel):
 class SupervisedTrees(LimitedTrees, ABC):
     """Independent trees that learn y. As it stands, this grows one tree on every row."""
 
-    max_bins: int | None = 256
+    max_bins: int | None = DEFAULT_BINS
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, keeps_names: bool = True) -> None:
         self._check_parameters()

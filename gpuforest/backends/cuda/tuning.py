@@ -16,7 +16,7 @@ class Tuning:
     tiny_rows: int = 32  # one warp finishes the subtree; at most 32
     small_rows: int = 256  # a block of about one warp splits the node
     medium_rows: int = 16384  # one block splits the node; several share a larger one
-    chunk_rows: int = 4096  # a block's share of a large node
+    chunk_rows: int = 8192  # a block's share of a large node
     small_threads: int = 32
     medium_threads: int = 256
     large_threads: int = 256

@@ -28,7 +28,7 @@ def commands(options: argparse.Namespace) -> dict[str, dict[str, list[str]]]:
     results = ["--json", str(options.out / "compare.json")]
     return {
         "tests": {"tests": [*pytest, "-n", "8", "--large"]},
-        "memory": {"memory": [*pytest, "tests/backends/test_gpu.py", "-k", "scratch_is_returned"]},
+        "memory": {"memory": [*pytest, "-k", "scratch_is_returned or return_their_device"]},
         "sanitize": {
             tool: [*sanitizer, f"--tool={tool}", *pytest, *SANITIZED]
             for tool in ("memcheck", "racecheck")

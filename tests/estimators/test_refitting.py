@@ -1,6 +1,7 @@
 """Warm starts, and fits that replace an earlier one."""
 
 import gc
+import os
 import pickle
 import tracemalloc
 
@@ -124,12 +125,13 @@ def test_dropped_models_return_their_host_memory(device):
 
 
 @pytest.mark.gpu
+@pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="needs the GPU to itself")
 def test_dropped_models_return_their_device_memory():
     import cupy
 
     def bytes_in_use():
-        gc.collect()
-        return cupy.get_default_memory_pool().used_bytes()
+        free, total = cupy.cuda.runtime.memGetInfo()
+        return total - free
 
     fit_and_drop("cuda", 3)
     before = bytes_in_use()

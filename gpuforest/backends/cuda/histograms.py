@@ -40,10 +40,14 @@ def shared_words(rules: Rules, words_each: int, n_bytes: int) -> int:
     return words_each * -(-n_wanted // -(-n_wanted // n_fitting)) if n_fitting else 0
 
 
+def most_shared_bytes(tuning: Tuning, limits: Limits) -> int:
+    return min(tuning.spill_bytes, limits.shared_bytes - _STATIC_SHARED_BYTES)
+
+
 def room_for(tuning: Tuning, limits: Limits, rules: Rules, n_classes: int, is_small: bool) -> Room:
     words_each = histogram_words(rules, n_classes, tuning.small_rows if is_small else 2**31)
     n_numbers = n_classes if rules.criterion >= GINI else 0
-    most_bytes = min(tuning.spill_bytes, limits.shared_bytes - _STATIC_SHARED_BYTES)
+    most_bytes = most_shared_bytes(tuning, limits)
     usual = tuning.small_shared_bytes if is_small else tuning.medium_shared_bytes
     usual = min(usual, most_bytes - 4 * n_numbers)
     if 4 * (words_each + n_numbers) > most_bytes:

@@ -24,6 +24,10 @@ class _ScratchPool:
         elif cupy.cuda.runtime.memGetInfo()[0] > 16 * _FIRST_BLOCK_BYTES:
             self.pool.malloc(_FIRST_BLOCK_BYTES)
 
+    def __del__(self) -> None:
+        # CuPy's pool would hold its blocks until the garbage collector finds it.
+        self.pool.free_all_blocks()
+
     def __call__(self, n_bytes: int) -> Any:
         cuda = self._cupy.cuda
         try:
@@ -34,7 +38,7 @@ class _ScratchPool:
         if n_bytes == 0:
             return pointer
         # An array that outlives the job keeps the pool, and so its own memory, alive.
-        owners = (self.pool, pointer)
+        owners = (self, pointer)
         return cuda.MemoryPointer(
             cuda.UnownedMemory(pointer.ptr, n_bytes, owners, pointer.device_id), 0
         )

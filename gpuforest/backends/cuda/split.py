@@ -12,7 +12,13 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 from gpuforest.backends.array.weigh import has_real_weights
-from gpuforest.backends.cuda.histograms import Room, histogram_words, room_for, shared_words
+from gpuforest.backends.cuda.histograms import (
+    Room,
+    histogram_words,
+    most_shared_bytes,
+    room_for,
+    shared_words,
+)
 from gpuforest.backends.cuda.launch import Kernels, Packed
 from gpuforest.backends.cuda.runtime import Runtime
 from gpuforest.backends.cuda.structs import table_struct
@@ -203,7 +209,7 @@ class Grower:
             histograms=xp.zeros(n_candidates * self._words_each, dtype="uint32"),
         )
         large, retries = kernels.pack("Large", fields), xp.empty(n_nodes, dtype="int32")
-        n_bytes = min(tuning.medium_shared_bytes, tuning.spill_bytes)
+        n_bytes = min(tuning.large_shared_bytes, most_shared_bytes(tuning, self._runtime.limits))
         n_shared = shared_words(self._rules, self._words_each, n_bytes)
 
         kernels.launch("open_large", n_nodes, 64, large)

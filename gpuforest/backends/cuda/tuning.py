@@ -17,11 +17,12 @@ class Tuning:
     small_rows: int = 256  # a block of about one warp splits the node
     medium_rows: int = 16384  # one block splits the node; several share a larger one
     chunk_rows: int = 8192  # a block's share of a large node
-    small_threads: int = 32
+    small_threads: int = 64
     medium_threads: int = 256
     large_threads: int = 256
     small_shared_bytes: int = 8 * 2**10  # for histograms, unless a single one needs more
     medium_shared_bytes: int = 40 * 2**10
+    large_shared_bytes: int = 60 * 2**10
     spill_bytes: int = 100 * 2**10  # a histogram larger than this stays in global memory
     large_histogram_bytes: int = 2**30  # of all the large nodes of a level
     medium_blocks: int = 2
@@ -30,8 +31,9 @@ class Tuning:
     small_leaf_rows: int = 32
 
     walk_threads: int = 256
+    staged_walks: int = 2  # staged trees that a thread walks in step
     staged_row_bytes: int = 64 * 2**10  # per block
-    staged_tree_bytes: int = 16 * 2**10
+    staged_tree_bytes: int = 8 * 2**10
     walk_l2_share: float = 0.4  # of the L2 cache, for the trees of one launch
     streamed_bytes: int = 2**28  # of host input and its results, predicted at a time
 

@@ -7,7 +7,7 @@ THREADS = 256  # per block, in kernels with one thread per element
 
 @dataclass(frozen=True)
 class Tuning:
-    """Estimates for an H100. Tests shrink them, so that a few hundred rows reach every path."""
+    """Swept on an H100. Tests shrink them, so that a few hundred rows reach every path."""
 
     batch_positions: int = 2**26
     sorted_cells: int = 2**27  # of X, encoded at a time

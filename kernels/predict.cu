@@ -1,5 +1,5 @@
 // Walks rows down the trees, one thread per row. Specification: backends/array/predict.py
-// Defines: WIDE, DOUBLE_INPUT, SPARSE, THREADS, WALKS; OUTPUT; STAGES_ROWS, whether the block's rows fit
+// Defines: WIDE, DOUBLE_INPUT, SPARSE, THREADS; OUTPUT; STAGES_ROWS, whether the block's rows fit
 // shared memory; STAGES_TREES, whether the trees are small enough to be copied there too.
 #include "layout.cuh"
 
@@ -53,25 +53,17 @@ INLINE bool stage_rows(const Features& x, Key* staged) {
     return has_missing;
 }
 
-// Walks WALKS trees in step, so that their loads overlap. `at` goes from roots to leaves.
 template <bool MAY_MISS>
-INLINE void descend(const WalkNode* const* trees, WalkNode* at, const Features& x, i32 feature_bits) {
+INLINE Key find_payload(const WalkNode* tree, const Features& x, i32 feature_bits) {
     Link feature_mask = ((Link)1 << feature_bits) - 1;
-    while (true) {
-        Link links = 0;
-        Key keys[WALKS];
-#pragma unroll
-        for (i32 j = 0; j < WALKS; ++j) links |= at[j].link;
-        if (!links) return;
-#pragma unroll
-        for (i32 j = 0; j < WALKS; ++j) keys[j] = x[at[j].link & feature_mask];
-#pragma unroll
-        for (i32 j = 0; j < WALKS; ++j) {
-            bool goes_right = keys[j] > at[j].threshold;
-            if (MAY_MISS && keys[j] == NAN_KEY) goes_right = at[j].link >> feature_bits & 1;
-            if (at[j].link) at[j] = trees[j][(u32)(at[j].link >> (feature_bits + 1)) + goes_right];
-        }
+    WalkNode node = tree[0];
+    while (node.link) {
+        Key key = x[node.link & feature_mask];
+        bool goes_right = key > node.threshold;
+        if (MAY_MISS && key == NAN_KEY) goes_right = node.link >> feature_bits & 1;
+        node = tree[(u32)(node.link >> (feature_bits + 1)) + goes_right];
     }
+    return node.threshold;
 }
 
 // A row's sums: in registers, or for many classes in place.
@@ -127,30 +119,19 @@ extern "C" __global__ void __launch_bounds__(THREADS) walk_trees(Walk walk, Layo
             __syncthreads();
             nodes = staged_nodes;
         }
-        i64 next_leaf = layout.leaf_start[first];
-        for (i32 tree = first; tree < stop; tree += WALKS) {
-            const WalkNode* trees[WALKS];
-            WalkNode at[WALKS];
-            i64 first_leaf[WALKS];
-            bool is_walked[WALKS];
-#pragma unroll
-            for (i32 j = 0; j < WALKS; ++j) {
-                i64 draws = (tree + j - walk.first_tree) * walk.n_rows + row;
-                is_walked[j] = has_row && tree + j < stop && !(walk.counts && walk.counts[draws]);
-                trees[j] = nodes, first_leaf[j] = next_leaf;
-                at[j] = is_walked[j] ? nodes[0] : WalkNode{0, 0};
-                next_leaf = __ldg(layout.leaf_start + min(tree + j + 1, stop));
-                nodes += 2 * (i32)(next_leaf - first_leaf[j]) - 1;
-            }
-            if (may_miss) descend<true>(trees, at, x, layout.feature_bits);
-            else descend<false>(trees, at, x, layout.feature_bits);
-#pragma unroll
-            for (i32 j = 0; j < WALKS; ++j) {
-                if (!is_walked[j]) continue;
-                if (OUTPUT == LEAF_NUMBERS) walk.leaves[row * walk.n_trees + tree + j] = at[j].threshold;
-                else sums.add_leaf(layout, first_leaf[j], at[j].threshold);
+        i64 first_leaf = layout.leaf_start[first];
+        for (i32 tree = first; tree < stop; ++tree) {
+            i64 next_leaf = __ldg(layout.leaf_start + tree + 1);
+            if (has_row &&
+                !(walk.counts && walk.counts[(tree - walk.first_tree) * walk.n_rows + row])) {
+                Key payload = may_miss ? find_payload<true>(nodes, x, layout.feature_bits)
+                                       : find_payload<false>(nodes, x, layout.feature_bits);
+                if (OUTPUT == LEAF_NUMBERS) walk.leaves[row * walk.n_trees + tree] = payload;
+                else sums.add_leaf(layout, first_leaf, payload);
             }
             __syncwarp();
+            nodes += 2 * (u32)(next_leaf - first_leaf) - 1;
+            first_leaf = next_leaf;
         }
     }
     if (has_row) sums.store();

@@ -14,10 +14,10 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.sparse import is_on_host, is_scipy_sparse
 
-# A job's size is its rows x trees. The GPU's thresholds are estimates, not measured crossovers:
-# two CPU cores take about 0.1 s to fit, and 0.02 s to predict, a job of this size.
-_GPU_FIT_SIZE = 500_000
-_GPU_PREDICT_SIZE = 1_000_000
+# A job's size is its rows x trees. A warm GPU draws level with the CPU at about 20,000 for a fit
+# and 30,000 for a predict (docs/benchmarks.md); the margin is for jobs of fewer trees.
+_GPU_FIT_SIZE = 100_000
+_GPU_PREDICT_SIZE = 100_000
 _THREADED_FIT_CELLS = 100_000
 _THREADED_PREDICT_SIZE = 50_000
 
@@ -34,7 +34,7 @@ def fit_backend(
     """The backend that grows `n_trees` on a matrix. Exact splits have kernels on the CPU only."""
     size = X.shape[0] * n_trees
     gpu = _choose_gpu(device, X, size >= _GPU_FIT_SIZE and not is_exact)
-    return _open(gpu, backend, n_jobs, size * X.shape[1] >= _THREADED_FIT_CELLS)
+    return _open(gpu, backend, n_jobs, _useful_threads(size * X.shape[1] / _THREADED_FIT_CELLS))
 
 
 def predict_backend(
@@ -43,7 +43,7 @@ def predict_backend(
     """The backend that walks a NumPy or CuPy matrix down a forest."""
     size = X.shape[0] * forest.n_trees
     gpu = _choose_gpu(device, X, size >= _GPU_PREDICT_SIZE)
-    return _open(gpu, backend, n_jobs, size >= _THREADED_PREDICT_SIZE)
+    return _open(gpu, backend, n_jobs, _useful_threads(size / _THREADED_PREDICT_SIZE))
 
 
 def readable_by(backend: Backend, X: Array) -> Array:
@@ -85,14 +85,22 @@ def _choose_gpu(device: str, X: Array, is_worth_it: bool) -> int | None:
     return index
 
 
-def _open(gpu: int | None, backend: str, n_jobs: int | None, wants_threads: bool) -> Backend:
+def _useful_threads(work: float) -> int:
+    """For work in units of the least that repays threads at all.
+
+    Each thread adds a fixed time under the GIL, so the best number grows as the root of the work.
+    """
+    return 0 if work < 1 else max(2, int(work**0.5))
+
+
+def _open(gpu: int | None, backend: str, n_jobs: int | None, most_threads: int) -> Backend:
     # Imported on demand: each takes a while, and backend="array" must not need Numba.
     if gpu is not None:
         from gpuforest.backends.cuda.backend import CudaBackend, CupyArrayBackend
         from gpuforest.backends.cuda.runtime import CupyRuntime
 
         return (CupyArrayBackend if backend == "array" else CudaBackend)(CupyRuntime(gpu))
-    n_threads = _n_threads(n_jobs) if wants_threads else 0
+    n_threads = min(_n_threads(n_jobs), most_threads) if most_threads else 0
     if backend == "array":
         return ArrayBackend(n_threads)
     from gpuforest.backends.numba.backend import NumbaBackend
@@ -134,6 +142,7 @@ def _count_gpus_in(process: int) -> int | str:
         return f"CuPy cannot be imported ({str(error).strip().splitlines()[0]})."
     try:
         n_gpus = int(cupy.cuda.runtime.getDeviceCount())
+        cupy.cuda.runtime.getDevice()  # fails in a child forked after CUDA started
         cupy.cuda.nvrtc.getVersion()
     except (RuntimeError, OSError) as error:
         return f"CUDA did not start ({str(error).strip().splitlines()[0]})."

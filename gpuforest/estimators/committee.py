@@ -25,7 +25,7 @@ from gpuforest.tables.columns import check_column_count, check_column_names
 from gpuforest.tables.matrix import as_matrix
 
 # Boosting grows one tree at a time, so a GPU repays only a table on which it would a few trees.
-TREES_OF_A_ROUND = 4
+TREES_OF_A_ROUND = 2
 
 _STAGED_CELLS = 2**24
 # Exactly these: a subclass may fit in a way of its own.

@@ -22,7 +22,6 @@ WALKS = [
         "STAGES_ROWS": int(output != 2),
         "STAGES_TREES": int(output < 2),
         "THREADS": 256,
-        "WALKS": 1 + (output < 2),
     }
     for output in range(4)
 ]

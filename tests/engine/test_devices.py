@@ -37,6 +37,24 @@ def test_a_named_device_is_used_whatever_the_job(gpu_of):
         gpu_of("cuda:1", X, 100)
 
 
+def test_a_child_forked_after_cuda_started_has_no_gpu(monkeypatch):
+    def fail():
+        raise RuntimeError("cudaErrorInitializationError: initialization error")
+
+    runtime = SimpleNamespace(getDeviceCount=lambda: 1, getDevice=fail)
+    cupy = SimpleNamespace(cuda=SimpleNamespace(runtime=runtime))
+    monkeypatch.setattr(devices, "_cupy", lambda: cupy)
+    assert "initialization error" in devices._count_gpus_in.__wrapped__(0)
+
+
+def test_a_small_job_gets_few_of_many_threads():
+    def n_threads(n_rows):
+        table = np.broadcast_to(np.float32(0), (n_rows, 28))
+        return devices.fit_backend("cpu", "array", 16, table, 100).workers.n_threads
+
+    assert [n_threads(n_rows) for n_rows in (10, 200, 1000, 100_000)] == [0, 2, 5, 16]
+
+
 def test_a_histogram_too_large_for_the_kernels_is_refused():
     with pytest.raises(ValueError, match="600,000 classes"):
         histogram_words(Rules(GINI, 1, 4096), 600_000, 10**6)

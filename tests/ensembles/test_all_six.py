@@ -153,7 +153,9 @@ def test_a_gpu_repeats_itself_and_keeps_its_arrays(model, backend):
     model = clone(model).set_params(device="cuda", backend=backend)
     expected = output(model.fit(X, y), X)
     on_gpu = cupy.asarray(X)
-    assert_array_equal(output(model.fit(on_gpu, cupy.asarray(y)), on_gpu).get(), expected)
+    assert_array_equal(output(model.fit(on_gpu, cupy.asarray(y)), X), expected)
+    # Probabilities take their `exp` where X is, and CuPy's differs from NumPy's in the last bit.
+    np.testing.assert_allclose(output(model, on_gpu).get(), expected, rtol=1e-15)
     if hasattr(model, "staged_predict"):
         assert_array_equal(list(model.staged_predict(on_gpu))[-1].get(), model.predict(X))
     on_cpu = output(model.set_params(device="cpu").fit(X, y), X)

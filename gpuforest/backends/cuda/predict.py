@@ -36,7 +36,6 @@ def walk(
     (n_rows, n_features), (values, stored) = X.shape, cells_of(X)
     key_bytes, tree_nodes = 8 if layout.is_wide else 4, layout.tree_nodes[trees]
     trees_staged = tuning.staged_tree_bytes // (2 * key_bytes * int(tree_nodes.max()))
-    trees_staged -= trees_staged % tuning.staged_walks if trees_staged > tuning.staged_walks else 0
     tree_bytes = tuning.staged_tree_bytes if trees_staged else 0
     row_room = min(tuning.staged_row_bytes, runtime.limits.shared_bytes - tree_bytes)
     n_threads = tuning.walk_threads
@@ -55,7 +54,6 @@ def walk(
         OUTPUT=_LEAF_NUMBERS if sums is None else output,
         STAGES_ROWS=int(row_bytes > 0),
         STAGES_TREES=int(trees_staged > 0),
-        WALKS=tuning.staged_walks if trees_staged else 1,
     )
 
     # Where rows come in several waves of blocks, each launch takes trees that the L2 cache holds.

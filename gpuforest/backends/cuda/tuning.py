@@ -31,7 +31,6 @@ class Tuning:
     small_leaf_rows: int = 32
 
     walk_threads: int = 256
-    staged_walks: int = 2  # staged trees that a thread walks in step
     staged_row_bytes: int = 64 * 2**10  # per block
     staged_tree_bytes: int = 8 * 2**10
     walk_l2_share: float = 0.4  # of the L2 cache, for the trees of one launch

@@ -127,8 +127,8 @@ def fit_and_predict(model, **parameters):
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 def test_the_cpu_backends_agree_at_any_thread_count(model, monkeypatch):
     expected = fit_and_predict(model, device="cpu", n_jobs=1)
-    monkeypatch.setattr("gpuforest.engine.devices._THREADED_FIT_CELLS", 0)
-    monkeypatch.setattr("gpuforest.engine.devices._THREADED_PREDICT_SIZE", 0)
+    monkeypatch.setattr("gpuforest.engine.devices._THREADED_FIT_CELLS", 1)
+    monkeypatch.setattr("gpuforest.engine.devices._THREADED_PREDICT_SIZE", 1)
     for backend in ("auto", "array"):
         assert_array_equal(
             fit_and_predict(model, device="cpu", backend=backend, n_jobs=3), expected

@@ -1,13 +1,18 @@
 """Threads that share out a job, and stop together."""
 
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from typing import TypeVar
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
 import numpy as np
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_PATIENCE = 1.0  # seconds that an interrupted caller waits for a thread to end
 
 
 class StoppedError(Exception):
@@ -30,21 +35,61 @@ class Workers:
             raise StoppedError
 
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """The results of `task` in the order of `items`, or the first error that it raised."""
         if self.n_threads == 0:
             return [task(item) for item in items]
-        with ThreadPoolExecutor(self.n_threads, "gpuforest") as pool:
+        waiting = deque(enumerate(items))
+        results: list[Any] = [None] * len(waiting)
+        errors: list[BaseException] = []
+
+        def work() -> None:
             try:
-                pending = futures = [pool.submit(task, item) for item in items]
-                while pending:  # the timeout lets Ctrl-C through on Windows
-                    done, running = wait(pending, timeout=0.25, return_when=FIRST_EXCEPTION)
-                    for future in done:
-                        future.result()
-                    pending = list(running)
-            except BaseException:
+                while (taken := _take(waiting)) is not None:
+                    self.check()
+                    results[taken[0]] = task(taken[1])
+            except BaseException as error:
+                errors.append(error)
                 self.stop[0] = 1
-                pool.shutdown(cancel_futures=True)
-                raise
-        return [future.result() for future in futures]
+
+        self._run(work, min(self.n_threads, len(waiting)))
+        if errors:
+            raise min(errors, key=lambda error: isinstance(error, StoppedError))
+        return results
+
+    def _run(self, work: Callable[[], None], n_threads: int) -> None:
+        # Ctrl-C can land between any two bytecodes. concurrent.futures may then leave a lock
+        # taken, for which a worker waits for ever; a SimpleQueue has no such state.
+        ended: SimpleQueue[None] = SimpleQueue()
+        n_running = 0
+
+        def run() -> None:
+            work()
+            ended.put(None)
+
+        threads = [threading.Thread(target=run, name="gpuforest") for _ in range(n_threads)]
+        try:
+            for thread in threads:
+                thread.start()
+                n_running += 1
+            while n_running:
+                with suppress(Empty):  # the timeout lets Ctrl-C through on Windows
+                    ended.get(timeout=0.25)
+                    n_running -= 1
+        except BaseException:
+            self.stop[0] = 1
+            with suppress(Empty):  # a thread that is compiling sees `stop` only afterwards
+                for _ in range(n_running):
+                    ended.get(timeout=_PATIENCE)
+            raise
+        for thread in threads:
+            thread.join()
+
+
+def _take(waiting: deque[Item]) -> Item | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 def runs(n: int, longest: int, multiple_of: int = 1) -> list[slice]:

@@ -27,7 +27,7 @@ Cached = TypeVar("Cached")
 
 
 class Branches(NamedTuple):
-    """The splits. A row goes left if `x <= threshold`."""
+    """The splits. A row goes left if `x <= threshold`; for a category, x is its rank."""
 
     feature: Array  # (n_splits,) int32
     threshold: Array  # (n_splits,) float64
@@ -69,6 +69,28 @@ class Stated(NamedTuple):
     value: Array  # (n_splits, n_outputs); what the node would predict: values, or class shares
     impurity: Array  # (n_splits,); the mean over the outputs
     leaf_impurity: Array  # (n_leaves,)
+
+
+class LevelOrders(NamedTuple):
+    """How each tree orders the levels of categorical features; see `core/categories.py`.
+
+    It is always on the host. There is a column for each feature of more than two levels.
+    """
+
+    n_levels: Array  # (n_features,) int32; 0 for an ordinary feature
+    key: Array  # (n_trees, n_columns) int64; gives the ranks that are not stored
+    is_stored: Array  # (n_trees, n_columns) bool
+    ranks: Array  # (n_stored,) int8, int16 or int32; by tree, then stored column, then level
+
+
+def _joined_orders(parts: list[LevelOrders | None]) -> LevelOrders | None:
+    orders = [part for part in parts if part is not None]
+    if not orders:
+        return None
+    n_levels = orders[0].n_levels
+    if len(orders) < len(parts) or any(not np.array_equal(x.n_levels, n_levels) for x in orders):
+        raise ValueError("Trees cannot be joined unless their features have the same categories.")
+    return LevelOrders(n_levels, *map(np.concatenate, zip(*(x[1:] for x in orders), strict=True)))
 
 
 Leaves = ClassLeaves | MeanLeaves
@@ -117,6 +139,7 @@ class Forest:
         gain_exponent: Array,
         class_counts: tuple[int, ...] = (),
         stated: Stated | None = None,
+        level_orders: LevelOrders | None = None,
         to_host: Callable[[Array], Array] | None = None,
     ) -> None:
         self.branches = branches
@@ -128,6 +151,7 @@ class Forest:
         self.gain_exponent = gain_exponent
         self.class_counts = class_counts  # of each output, for a classifier of several
         self.stated = stated
+        self.level_orders = level_orders  # None where no feature is categorical
         self._to_host = to_host  # None where the arrays are on the host already
         self._cache: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
@@ -141,7 +165,8 @@ class Forest:
         leaf_start = np.cumsum(np.concatenate([[0], *(np.diff(x.leaf_start) for x in batches)]))
         joined = first.converted(lambda record: record._make(next(arrays) for _ in record))
         exponent = np.concatenate([x.gain_exponent for x in batches])
-        return joined.replaced(leaf_start=leaf_start, gain_exponent=exponent)
+        orders = _joined_orders([x.level_orders for x in batches])
+        return joined.replaced(leaf_start=leaf_start, gain_exponent=exponent, level_orders=orders)
 
     def replaced(self, **changes: Any) -> "Forest":
         """A forest with these arguments of the constructor changed, and with empty caches."""
@@ -210,6 +235,7 @@ _FOREST_FIELDS = (
     "gain_exponent",
     "class_counts",
     "stated",
+    "level_orders",
 )
 _LIVE_FORESTS: "weakref.WeakSet[Forest]" = weakref.WeakSet()
 

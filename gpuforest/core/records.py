@@ -52,6 +52,10 @@ class Target(NamedTuple):
     # (n_features,) int8; 1 or -1 where a rising feature may not lower or raise the prediction, and
     # 0 elsewhere. For one output: a value, or the share of label 1 of two. None for no constraint.
     monotonic: Array | None = None
+    # (n_features,) int32 on the host; the levels of each unordered categorical feature, and 0 for
+    # an ordinary one. None if there is no such feature. See `core/categories.py`.
+    n_levels: Array | None = None
+    is_noise: bool = False  # it only keeps nodes impure, so levels are never ordered by it
 
     @property
     def y(self) -> Array:

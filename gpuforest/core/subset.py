@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from gpuforest.core.categories import orders_between
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Branches, ClassLeaves, Forest, Stated
 
@@ -29,6 +30,7 @@ def trees_between(forest: Forest, start: int, stop: int) -> Forest:
         branches=Branches(*(column[splits] for column in host.branches)),
         leaves=leaves,
         stated=stated,
+        level_orders=orders_between(host, start, stop),
         leaf_start=leaf_start - own.start,
         gain_exponent=host.gain_exponent[start:stop],
     )

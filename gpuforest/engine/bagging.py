@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.core import keys
+from gpuforest.core.categories import orders_within
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest, narrow
 from gpuforest.core.records import ROW_MASK
@@ -86,4 +87,5 @@ def drawn_rows(sampler: RowSampler, seed: int, member: int) -> Array:
 def within_pool(tree: Forest, pool: Array) -> Forest:
     """A host tree that splits only on these rising features, as a tree of a table of just those."""
     branches = tree.branches._replace(feature=np.searchsorted(pool, tree.branches.feature))
-    return tree.replaced(branches=narrow(branches), n_features=len(pool))
+    orders = orders_within(tree, pool)
+    return tree.replaced(branches=narrow(branches), n_features=len(pool), level_orders=orders)

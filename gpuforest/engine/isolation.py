@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest.core import keys
+from gpuforest.core.categories import n_keyed_ranks
 from gpuforest.core.codes import EXACT_BINS, MAX_CODES, SMALL_NODE_BINS
 from gpuforest.core.criteria import SQUARED_ERROR
 from gpuforest.core.elementwise import Array
@@ -31,8 +32,13 @@ class Subsampling(NamedTuple):
     n_pooled_features: int | None
 
 
-def plan_isolation(subsampling: Subsampling, seed: int, trees: range) -> tuple[Array, Plan]:
-    """The rows that these trees draw, in rising order, and a plan for a table of only those."""
+def plan_isolation(
+    subsampling: Subsampling, seed: int, trees: range, n_levels: Array | None = None
+) -> tuple[Array, Plan]:
+    """The rows that these trees draw, in rising order, and a plan for a table of only those.
+
+    See `Target` for `n_levels`.
+    """
     n_rows, n_draws, weights, with_replacement, n_pooled_features = subsampling
     tree_keys = keys.tree_keys(seed, trees.start, trees.stop)
     drawn = draw_rows(tree_keys, n_rows, n_draws, weights, with_replacement)
@@ -46,16 +52,18 @@ def plan_isolation(subsampling: Subsampling, seed: int, trees: range) -> tuple[A
 
     # The target only keeps nodes impure, and sends missing values to a random side.
     noise = keys.uniform(keys.derive(keys.tree_keys(seed, -1, 0), rows))
+    target = Target(values=noise, n_levels=n_levels, is_noise=True)
+    n_ranks = 0 if n_levels is None else n_keyed_ranks(n_levels.astype(np.int64)).max()
     rules = Rules(
         SQUARED_ERROR,
         max_features=1,
         # Values never share a code, or a tree would depend on the rows that other trees drew.
-        max_bins=EXACT_BINS if len(rows) > MAX_CODES else SMALL_NODE_BINS,
+        max_bins=EXACT_BINS if max(len(rows), n_ranks) > MAX_CODES else SMALL_NODE_BINS,
         random_cuts=True,
         max_depth=depth_limit(n_draws),
     )
     sampler = ChosenRows(min(n_draws, n_rows), choose)
-    plan = Plan(Target(values=noise), rules, sampler, seed, n_pooled_features=n_pooled_features)
+    plan = Plan(target, rules, sampler, seed, n_pooled_features=n_pooled_features)
     return rows, plan
 
 

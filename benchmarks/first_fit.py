@@ -17,8 +17,9 @@ def main(estimator: str, n_rows: str, parameters: str) -> None:
     marks = [perf_counter()]
     import gpuforest
 
+    estimator_class = getattr(gpuforest, estimator)  # which imports it
     marks.append(perf_counter())
-    model = getattr(gpuforest, estimator)(random_state=0, **json.loads(parameters)).fit(X, y)
+    model = estimator_class(random_state=0, **json.loads(parameters)).fit(X, y)
     marks.append(perf_counter())
     model.predict(X)
     marks.append(perf_counter())

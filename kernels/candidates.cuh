@@ -113,7 +113,7 @@ INLINE void find_ranges(
         CodeRange range = CodeRange::empty();
 #pragma unroll 8
         for (i32 i = start + share.first; i < stop; i += share.step)
-            range.add(code_at(growth.table, row_of(growth.bag.entries[i]), feature));
+            range.add(code_at(growth, node.tree, row_of(growth.bag.entries[i]), feature));
         ranges[share.slot].merge_atomically(range);
     }
     __syncthreads();

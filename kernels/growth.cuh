@@ -1,6 +1,7 @@
 // What the kernels that split nodes share: their inputs, and how they report splits and children.
-// Defines: CRITERION, RANDOM_CUTS, SPARSE.
+// Defines: CRITERION, RANDOM_CUTS, SPARSE, CATEGORIES.
 #pragma once
+#include "categories.cuh"
 #include "formulas.cuh"
 #include "records.cuh"
 
@@ -32,6 +33,9 @@ struct Growth {
     Level tiny;  // nodes of up to tiny_rows, set aside until no others are open
     i32 tiny_rows;
     i32* counters;
+    Levels levels;  // these three are read only with CATEGORIES
+    const i32* shift;
+    Ranking ranking;
 };
 
 struct Node {
@@ -96,10 +100,18 @@ INLINE void hand_on(const Growth& growth, const Level& children, const Node& nod
     else write_node(children, count_off(growth, N_CHILDREN), node);
 }
 
-INLINE i32 code_at(const Table& table, u32 row, i32 feature) {
+INLINE i32 table_code_at(const Table& table, u32 row, i32 feature) {
     if (!SPARSE) return __ldg(table.codes + (u64)row * (u32)table.width + feature);
     i64 cell = find_cell(table.stored, row, feature);
     return cell < 0 ? table.zero_code[feature] : table.codes[cell];
+}
+
+INLINE i32 code_at(const Growth& growth, i32 tree, u32 row, i32 feature) {
+    i32 column = CATEGORIES ? __ldg(growth.ranking.column + feature) : NO_COLUMN;
+    if (column == NO_COLUMN) return table_code_at(growth.table, row, feature);
+    i32 code = level_code_at(growth.levels, row, column);
+    if (code == MISSING) return MISSING;
+    return 1 + (rank_of(growth.ranking, tree, column, code - 1) >> __ldg(growth.shift + column));
 }
 
 // Whether a code goes left. MISSING is the lowest code; where it goes right, it wraps round.

@@ -27,7 +27,7 @@ INLINE void move_rows(
             entries[j] = *(const i64*)&growth.staged[min(first + j * WARP + lane(), stop - 1)];
 #pragma unroll
         for (i32 j = 0; j < STRIPS; ++j)
-            codes[j] = code_at(growth.table, row_of(entries[j]), feature);
+            codes[j] = code_at(growth, node.tree, row_of(entries[j]), feature);
 #pragma unroll
         for (i32 j = 0; j < STRIPS; ++j) {
             bool is_left = goes_left(codes[j], last_left, missing_left);

@@ -1,6 +1,7 @@
 // Walks rows down the trees, one thread per row. Specification: backends/array/predict.py
-// Defines: WIDE, DOUBLE_INPUT, SPARSE, THREADS; OUTPUT; STAGES_ROWS, whether the block's rows fit
-// shared memory; STAGES_TREES, whether the trees are small enough to be copied there too.
+// Defines: WIDE, DOUBLE_INPUT, SPARSE, CATEGORIES, THREADS; OUTPUT; STAGES_ROWS, whether the
+// block's rows fit shared memory; STAGES_TREES, whether the trees are small enough to go there too.
+#include "categories.cuh"
 #include "layout.cuh"
 
 #if DOUBLE_INPUT
@@ -53,14 +54,28 @@ INLINE bool stage_rows(const Features& x, Key* staged) {
     return has_missing;
 }
 
+// What a split compares with its threshold: the value's own key, or that of a level's rank.
+INLINE Key compared_key(const Ranking& ranking, i32 tree, i32 feature, Key key) {
+    i32 column = __ldg(ranking.column + feature);
+    if (column == NO_COLUMN) return key;
+    if (key < 0) return NAN_KEY;
+    double x = WIDE ? __longlong_as_double(key) : (double)__int_as_float(key);
+    if (!(x < __ldg(ranking.n_levels + column))) return NAN_KEY;
+    i32 rank = rank_of(ranking, tree, column, (i32)x);
+    return WIDE ? order_key((double)rank) : order_key((float)rank);
+}
+
 template <bool MAY_MISS>
-INLINE Key find_payload(const WalkNode* tree, const Features& x, i32 feature_bits) {
+INLINE Key find_payload(
+    const WalkNode* tree, const Features& x, i32 feature_bits, const Ranking& ranking, i32 number
+) {
     Link feature_mask = ((Link)1 << feature_bits) - 1;
     WalkNode node = tree[0];
     while (node.link) {
         Key key = x[node.link & feature_mask];
+        if (CATEGORIES) key = compared_key(ranking, number, node.link & feature_mask, key);
         bool goes_right = key > node.threshold;
-        if (MAY_MISS && key == NAN_KEY) goes_right = node.link >> feature_bits & 1;
+        if ((MAY_MISS || CATEGORIES) && key == NAN_KEY) goes_right = node.link >> feature_bits & 1;
         node = tree[(u32)(node.link >> (feature_bits + 1)) + goes_right];
     }
     return node.threshold;
@@ -98,7 +113,7 @@ struct Sums {
 };
 
 // Dynamic shared memory: THREADS * n_features keys, then the nodes of trees_staged trees.
-extern "C" __global__ void __launch_bounds__(THREADS) walk_trees(Walk walk, Layout layout) {
+extern "C" __global__ void __launch_bounds__(THREADS) walk_trees(Walk walk, Layout layout, Ranking ranking) {
     DYNAMIC_SHARED(bytes);
     Key* staged_rows = (Key*)bytes + threadIdx.x;
     WalkNode* staged_nodes =
@@ -124,8 +139,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) walk_trees(Walk walk, Layo
             i64 next_leaf = __ldg(layout.leaf_start + tree + 1);
             if (has_row &&
                 !(walk.counts && walk.counts[(tree - walk.first_tree) * walk.n_rows + row])) {
-                Key payload = may_miss ? find_payload<true>(nodes, x, layout.feature_bits)
-                                       : find_payload<false>(nodes, x, layout.feature_bits);
+                Key payload = may_miss ? find_payload<true>(nodes, x, layout.feature_bits, ranking, tree)
+                                       : find_payload<false>(nodes, x, layout.feature_bits, ranking, tree);
                 if (OUTPUT == LEAF_NUMBERS) walk.leaves[row * walk.n_trees + tree] = payload;
                 else sums.add_leaf(layout, first_leaf, payload);
             }

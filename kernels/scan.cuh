@@ -30,7 +30,7 @@ INLINE void clear_words(u32* words, i32 n) {
 
 // Adds the staged rows from start to stop to the histograms of n <= WINDOW candidates.
 INLINE void add_rows(
-    const Growth& growth, i32 start, i32 stop, const Candidate* candidates, i32 n,
+    const Growth& growth, i32 tree, i32 start, i32 stop, const Candidate* candidates, i32 n,
     const Planes& planes, u32* histograms
 ) {
     Share share(n);
@@ -46,7 +46,7 @@ INLINE void add_rows(
             rows[j] = growth.staged[min(first + j * share.step, stop - 1)];
 #pragma unroll
         for (i32 j = 0; j < AHEAD; ++j)
-            codes[j] = code_at(growth.table, rows[j].row, candidate.feature);
+            codes[j] = code_at(growth, tree, rows[j].row, candidate.feature);
 #pragma unroll
         for (i32 j = 0; j < AHEAD; ++j) {
             if (first + j * share.step >= stop) break;

@@ -128,7 +128,7 @@ INLINE Cut best_own_cut(
         bool is_looking = looks_on(growth, look, n_found, n_wanted);
         if (!__any_sync(ALL_LANES, is_looking)) return best;
         i32 feature = is_looking ? feature_at(growth, node, look) : 0;
-        i32 code = is_looking ? code_at(growth.table, row_of(row.entry), feature) : MISSING;
+        i32 code = is_looking ? code_at(growth, node.tree, row_of(row.entry), feature) : MISSING;
         show(board.codes, code);
         CodeRange range = CodeRange::empty();
         for (i32 j = run.first; j < run.stop && is_looking; ++j) range.add(board.codes[j]);
@@ -226,7 +226,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, TINY_BLOCKS) split_t
         is_active = gain >= 0;
 
         show(
-            board.codes, is_active ? code_at(growth.table, row_of(row.entry), cut.feature) : MISSING
+            board.codes, is_active ? code_at(growth, node.tree, row_of(row.entry), cut.feature) : MISSING
         );
         bool records = is_active && lane() == run.first;
         u32 recording = __ballot_sync(ALL_LANES, records);

@@ -31,7 +31,7 @@ def plan_for(X, y, criterion, weights=None, bootstrap=False, **rules):
 def grown(X, plan, n_trees=1, backend=None):
     backend = backend or NumbaBackend()
     with backend.scratch():
-        return grow.grow_forest(backend, grow.encode(backend, X, plan.rules), plan, range(n_trees))
+        return grow.grow_forest(backend, grow.encode(backend, X, plan), plan, range(n_trees))
 
 
 def path_of(nodes, row):

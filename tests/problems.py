@@ -10,6 +10,7 @@ from gpuforest.core import criteria
 from gpuforest.core.codes import EXACT_BINS, MAX_CODES
 from gpuforest.core.records import Rules
 from gpuforest.engine import grow, predict, sampling, target
+from gpuforest.engine.categories import with_categories
 
 # With these, 300 rows reach every size of node, several chunks, tiles and batches, and the spills.
 SHRUNK = Tuning(
@@ -25,6 +26,7 @@ SHRUNK = Tuning(
     small_shared_bytes=1000,
     medium_shared_bytes=5000,
     spill_bytes=6000,
+    level_shared_bytes=100,
     small_leaf_rows=6,
     walk_threads=64,
     staged_row_bytes=3000,
@@ -111,6 +113,23 @@ def random_problem(seed, criterion, random_cuts, n_rows, n_features, n_classes, 
     )
 
 
+def with_categorical_columns(problem, seed, most_levels=70_000):
+    """The same problem, with some columns replaced by levels. They are few, many or ids."""
+    rng, n_rows = np.random.default_rng(seed), len(problem.X)
+    X = np.concatenate([problem.X[: n_rows // 2], problem.X_test])
+    n_levels = rng.choice([0, 0, 1, 2, 3, 5, 12, 40, 700, 70_000], X.shape[1]).astype(np.int32)
+    n_levels[0] = rng.choice([4, 9, 100])
+    n_levels[n_levels > 700] = rng.choice([700, 40_000, most_levels])
+    signal = np.argsort(np.argsort(X[:, 0])) / len(X)
+    for feature in np.flatnonzero(n_levels):
+        spread = rng.random(len(X)) ** rng.choice([1, 4]) if feature else signal
+        levels = rng.permutation(n_levels[feature])[(spread * n_levels[feature]).astype(int)]
+        X[:, feature] = np.where(rng.random(len(X)) < rng.choice([0, 0, 0.2]), np.nan, levels)
+    aim = problem.plan.target._replace(n_levels=n_levels, is_noise=rng.random() < 0.1)
+    plan = replace(problem.plan, target=aim)
+    return replace(problem, X=X[:n_rows], X_test=X[n_rows // 2 :], plan=plan)
+
+
 def solve(backend, problem):
     """Everything that must not depend on the backend, as named host arrays."""
     plan = problem.plan
@@ -119,11 +138,14 @@ def solve(backend, problem):
         found = {name: backend.to_host(getattr(table, name)) for name in table._fields[1:4]}
         rows, features = map(backend.to_device, np.indices(problem.X.shape).reshape(2, -1))
         found["codes"] = backend.to_host(codes_at(table, rows, features))
+        table = with_categories(backend, table, problem.X, plan.target, problem.max_codes)
         forest = grow.grow_forest(backend, table, plan, range(problem.n_trees))
     host = forest.on_host()
     found |= {"leaf_start": host.leaf_start, **host.branches._asdict(), **host.leaves._asdict()}
     if host.stated is not None:
         found |= host.stated._asdict()
+    if host.level_orders is not None:
+        found |= host.level_orders._asdict()
     found["prediction"] = predict.mean_prediction(backend, forest, problem.X_test)
     found["leaves"] = predict.find_leaves(backend, forest, problem.X_test)
     if isinstance(plan.sampler, sampling.Bootstrap):

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Branches, Forest, Leaves
-from gpuforest.core.records import Bag, Draws, Level, Rules, Splits, Table, Target
+from gpuforest.core.records import Bag, Draws, Level, Rules, Splits, Table, Tally, Target
 
 
 class Grower(Protocol):
@@ -50,6 +50,8 @@ class Backend(Protocol):
     def draw_counts(self, keys: Array, draws: Draws) -> Array: ...
 
     def list_entries(self, counts: Array) -> tuple[Array, Array]: ...
+
+    def sum_levels(self, levels: Array, target: Target, bag: Bag, tally: Tally) -> Array: ...
 
     def grower(self, table: Table, target: Target, bag: Bag, rules: Rules) -> Grower: ...
 

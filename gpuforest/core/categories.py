@@ -10,6 +10,7 @@ Two levels can be parted in only one way, so they are their own ranks. Each feat
 has a *column* in the records here.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,9 @@ class Ranking(NamedTuple):
     key: Array  # (n_trees, n_columns) int64
     first: Array  # (n_trees, n_columns) int64; the place of level 0 in `ranks`, or KEYED
     ranks: Array  # (1 + n_stored,) int32; after a spare one, so that NO_LEVEL may be looked up
+
+    def converted(self, convert: Callable[[Array], Array]) -> "Ranking":
+        return Ranking._make(x if isinstance(x, int) else convert(x) for x in self)
 
 
 def ordered_features(n_levels: Array) -> Array:

@@ -1,6 +1,7 @@
 """Keyed random numbers: every draw is a hash of what it is for, never of when it is made.
 
     seed -> tree -> its row draws
+                 -> its orders of categories
                  -> its root -> children by side -> feature order, random cuts
 
 Keys are int64 and wrap on overflow.
@@ -13,7 +14,7 @@ import numpy as np
 from gpuforest.core.elementwise import Array, as_float, as_int, formula, where
 
 # What a tree's key is used for.
-ROW_DRAWS, ROOT, FEATURE_POOL = 0, 1, 2
+ROW_DRAWS, ROOT, FEATURE_POOL, LEVEL_ORDERS, LEVEL_AIM = range(5)
 # What a node's key is used for. The cut on feature f takes FIRST_CUT + f.
 LEFT, RIGHT, FIRST_CUT = 0, 1, 2
 

@@ -5,9 +5,9 @@ A node is two words, of 32 bits for float32 input and of 64 bits otherwise:
 
     threshold    link = (left child << 1 | missing goes right) << feature_bits | feature
 
-A float32 threshold is rounded down, which routes every float32 as the float64 would. In place of
-a threshold a leaf has a payload: its number, or its label if it holds one class and so needs no
-further look-up. Each backend's `layout` says how it tells these apart.
+A float32 threshold is rounded down, which routes every float32, and so every rank up to 2^24, as
+the float64 would. In place of a threshold a leaf has a payload: its number, or its label if it
+holds one class and so needs no further look-up. Each backend's `layout` tells these apart.
 """
 
 from typing import NamedTuple
@@ -30,6 +30,7 @@ def layout_shape(forest: Forest, X: Array, numbers_leaves: bool) -> Shape:
     fits_narrow = (
         X.dtype == np.float32
         and most_nodes.bit_length() + 1 + feature_bits <= 32
+        and (forest.level_orders is None or forest.level_orders.n_levels.max() <= 2**24)
         and most_nodes // 2 + forest.n_outputs < 2**23 - 2  # a payload can hide in a float32 NaN
     )
     return Shape(not fits_narrow, feature_bits, numbers_leaves or forest.n_outputs == 1)

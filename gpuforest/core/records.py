@@ -6,12 +6,44 @@ reorders that run, so three positions (start, cut, stop) say where a split stand
 
 from typing import Any, NamedTuple, TypeVar
 
+from gpuforest.core.categories import Ranking
 from gpuforest.core.codes import SMALL_NODE_BINS, SMALL_NODE_ROWS
 from gpuforest.core.criteria import ABSOLUTE_ERROR, POISSON
 from gpuforest.core.elementwise import Array
 
 ROW_MASK = 0xFFFFFFFF
 LOOKS_PER_CANDIDATE = 4  # a node gives up on finding `max_features` after this many looks at each
+
+
+class Categories(NamedTuple):
+    """The features that have a column in `core/categories.py`.
+
+    Trees do not read their `Table.codes`. In a tree, a level has the code `1 + (rank >> shift)`,
+    and the table's values for that code are ranks.
+    """
+
+    levels: Array  # (n_rows, n_columns) uint16, or uint32 if needed; 1 + level, or MISSING
+    shift: Array  # (n_columns,) int32; 0 unless there are more ranks than codes
+    n_levels: Array  # (n_features,) int32 on the host
+    is_stored: Array  # (n_columns,) bool on the host; trees order it by their target
+
+
+class Tally(NamedTuple):
+    """What a batch of trees sums up to order levels. A column has a *cell* for each of its codes.
+
+    A row adds its weight and weight * target, in the fixed point of `core/fixed_point.py`. The
+    target is the tree's chosen output, or 1 where the row has the chosen label.
+    """
+
+    n_columns: int
+    n_cells: int
+    column: Array  # (n_columns,) int32; of `Categories.levels`
+    first_cell: Array  # (n_columns + 1,) int64
+    tree_start: Array  # `Bag.tree_start`, on the device
+    weight_scale: Array  # (n_trees,) float64
+    chosen: Array  # (n_trees,) int32
+    lowest: Array  # (n_trees,) float64; of the chosen output
+    target_scale: Array  # (n_trees,) float64
 
 
 class Table(NamedTuple):
@@ -24,6 +56,7 @@ class Table(NamedTuple):
     # Optional bits, one per feature, that only help to find constant features sooner.
     off_lowest: Array | None = None  # (n_rows, n_words) int64; the row's code is not 1
     two_valued: Array | None = None  # (n_words,) int64; the codes are 1 and 2, none missing
+    categories: Categories | None = None
 
     @property
     def n_rows(self) -> int:
@@ -123,6 +156,7 @@ class Bag(NamedTuple):
     tree_weight: Array  # (n_trees,) float64; zeros where no rule needs it
     class_weights: Array | None = None  # (n_trees, n_classes) float64 in (0, 2^31)
     feature_pool: Array | None = None  # (n_trees, n_pooled) int32; None lets trees use any feature
+    ranking: Ranking | None = None  # None where no feature has a column in it
 
     @property
     def n_trees(self) -> int:

@@ -8,15 +8,18 @@ import numpy as np
 
 from gpuforest.backends.array.split import open_nodes
 from gpuforest.backends.array.stated import with_stated_nodes
+from gpuforest.backends.array.weigh import has_real_weights
 from gpuforest.backends.protocol import Backend, Grower
 from gpuforest.backends.workers import runs
 from gpuforest.core import keys
+from gpuforest.core.categories import as_ranking
 from gpuforest.core.codes import EXACT_BINS, MAX_CODES, MAX_EXACT_CODES
 from gpuforest.core.criteria import SQUARED_ERROR
 from gpuforest.core.elementwise import Array
-from gpuforest.core.forest import ClassLeaves, Forest
+from gpuforest.core.forest import ClassLeaves, Forest, LevelOrders
 from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target, states_nodes
 from gpuforest.engine.best_first import BestFirst, some_splits
+from gpuforest.engine.categories import order_levels, with_categories
 from gpuforest.engine.prune import surviving_splits
 from gpuforest.engine.sampling import RowSampler, feature_pools
 from gpuforest.engine.target import unit_weights
@@ -38,9 +41,10 @@ class Plan:
     ccp_alpha: float = 0.0  # the price of a leaf, in the caller's units of impurity
 
 
-def encode(backend: Backend, X: Array, rules: Rules) -> Table:
+def encode(backend: Backend, X: Array, plan: Plan) -> Table:
     """Encode a finite or NaN float32 or float64 matrix, once for all trees."""
-    return backend.encode(X, MAX_EXACT_CODES if rules.max_bins == EXACT_BINS else MAX_CODES)
+    max_codes = MAX_EXACT_CODES if plan.rules.max_bins == EXACT_BINS else MAX_CODES
+    return with_categories(backend, backend.encode(X, max_codes), X, plan.target, max_codes)
 
 
 def grow_forest(
@@ -51,7 +55,8 @@ def grow_forest(
     on_progress: Callable[[int], object] = lambda n_trees: None,
 ) -> Forest:
     """Grow the trees with these numbers. Call it within `backend.scratch()`."""
-    on_device = (backend.to_device(x) if hasattr(x, "shape") else x for x in plan.target)
+    target = plan.target._replace(n_levels=None)  # the table has them
+    on_device = (backend.to_device(x) if hasattr(x, "shape") else x for x in target)
     plan = replace(plan, target=Target._make(on_device))
     tree_keys = keys.tree_keys(plan.seed, trees.start, trees.stop)
 
@@ -79,6 +84,9 @@ def grow_forest(
 
 def grow_batch(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> Forest:
     bag = _fill_bag(backend, table, plan, tree_keys)
+    orders = _order_levels(backend, table, plan.target, bag, tree_keys)
+    if orders is not None and orders.key.size:
+        bag = bag._replace(ranking=as_ranking(orders).converted(backend.to_device))
     grower, level = _start(backend, table, plan, bag, tree_keys)
     while level.n_nodes:
         backend.workers.check()
@@ -90,7 +98,18 @@ def grow_batch(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> 
         splits = _pruned(
             backend, splits, _finish(backend, table, plan, bag, splits), plan.ccp_alpha
         )
-    return _finish(backend, table, plan, bag, splits)
+    forest = _finish(backend, table, plan, bag, splits)
+    return forest if orders is None else forest.replaced(level_orders=orders)
+
+
+def _order_levels(
+    backend: Backend, table: Table, target: Target, bag: Bag, tree_keys: Array
+) -> LevelOrders | None:
+    if table.categories is None:
+        return None
+    needs_weight = has_real_weights(target, bag) and table.categories.is_stored.any()
+    tree_weight = _tree_weights(backend, target, bag) if needs_weight else None
+    return order_levels(backend, table.categories, target, bag, tree_keys, tree_weight)
 
 
 def _start(
@@ -153,9 +172,7 @@ def _fill_bag(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> B
         bag = bag._replace(class_weights=backend.to_device(class_weights))
 
     if plan.rules.min_weight_fraction or plan.rules.min_gain_fraction:
-        n_copies = len(plan.target.class_counts) or 1  # each output's classes hold all the weight
-        tree_weight = _class_totals(backend, plan.target, bag).sum(axis=1) / n_copies
-        bag = bag._replace(tree_weight=backend.to_device(tree_weight))
+        bag = bag._replace(tree_weight=backend.to_device(_tree_weights(backend, plan.target, bag)))
 
     if plan.n_pooled_features is not None:
         sizes = table.n_features, plan.n_pooled_features
@@ -167,6 +184,11 @@ def _fill_bag(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> B
 def _balancing_weights(totals: Array) -> Array:
     n_present = np.count_nonzero(totals, axis=1, keepdims=True)
     return totals.sum(axis=1, keepdims=True) / n_present / np.where(totals, totals, np.inf)
+
+
+def _tree_weights(backend: Backend, target: Target, bag: Bag) -> Array:
+    n_copies = len(target.class_counts) or 1  # each output's classes hold all the weight
+    return _class_totals(backend, target, bag).sum(axis=1) / n_copies
 
 
 def _class_totals(backend: Backend, target: Target, bag: Bag) -> Array:

@@ -43,7 +43,7 @@ class Rounds(Rows):
 
     def __init__(self, backend: Backend, X: Array, plan: Plan) -> None:
         super().__init__(backend, X)
-        self.plan, self._table = plan, encode(backend, self.X, plan.rules)
+        self.plan, self._table = plan, encode(backend, self.X, plan)
         self.every_row = backend.xp.ones((1, self.n_rows), dtype=backend.xp.int32)
 
     def grow(self, number: int, target: Target, sampler: RowSampler) -> Forest:

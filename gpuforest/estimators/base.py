@@ -94,7 +94,7 @@ class TreeModel(_FittedAttributes, BaseEstimator):
         ):
             # The table has no name here, so that it is gone when the scratch memory is returned.
             return grow.grow_forest(
-                backend, grow.encode(backend, X, plan.rules), plan, trees, on_progress
+                backend, grow.encode(backend, X, plan), plan, trees, on_progress
             )
 
     def _walk(self, step: Step, X: Any, checks_names: bool = True) -> Array:

@@ -10,7 +10,12 @@ from gpuforest.backends.cuda.source import read_source
 
 # Between them, the variants of a file take every value of every define.
 SPLITS = [
-    {"CRITERION": criterion, "RANDOM_CUTS": criterion % 2, "SPARSE": int(criterion == 2)}
+    {
+        "CRITERION": criterion,
+        "RANDOM_CUTS": criterion % 2,
+        "SPARSE": int(criterion == 2),
+        "CATEGORIES": int(criterion in (1, 2)),
+    }
     for criterion in range(4)
 ]
 WALKS = [
@@ -19,6 +24,7 @@ WALKS = [
         "WIDE": output % 2,
         "DOUBLE_INPUT": int(output == 1),
         "SPARSE": int(output == 2),
+        "CATEGORIES": int(output in (1, 2)),
         "STAGES_ROWS": int(output != 2),
         "STAGES_TREES": int(output < 2),
         "THREADS": 256,
@@ -27,6 +33,7 @@ WALKS = [
 ]
 VARIANTS = {
     "assemble.cu": [{}],
+    "categories.cu": [{}],
     "encode.cu": [{"DOUBLE_INPUT": 0}, {"DOUBLE_INPUT": 1}],
     "layout.cu": [{"WIDE": 0}, {"WIDE": 1}],
     "leaves.cu": [{}],

@@ -12,7 +12,7 @@ from problems import random_problem
 
 def test_the_table_is_freed_without_a_garbage_collection():
     problem, backend = random_problem(0, 0, False, 40, 3, 2, np.float32), ArrayBackend()
-    table = grow.encode(backend, problem.X, problem.plan.rules)
+    table = grow.encode(backend, problem.X, problem.plan)
     values = weakref.ref(table.lowest)
     gc.disable()
     try:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from array_api_compat import numpy as numpy_namespace
 
-from gpuforest.backends.array import assemble, encode, leaves, predict, sample, split
+from gpuforest.backends.array import assemble, categories, encode, leaves, predict, sample, split
 from gpuforest.backends.array.encode_sparse import encode_sparse
 from gpuforest.backends.protocol import Grower
 from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array, indexable
 from gpuforest.core.forest import Branches, Forest, Leaves, narrow, widen
-from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Target
+from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Tally, Target
 from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse
 
 
@@ -62,6 +62,9 @@ class ArrayBackend:
 
     def list_entries(self, counts: Array) -> tuple[Array, Array]:
         return sample.list_entries(counts)
+
+    def sum_levels(self, levels: Array, target: Target, bag: Bag, tally: Tally) -> Array:
+        return categories.sum_levels(levels, target, bag, tally)
 
     def grower(self, table: Table, target: Target, bag: Bag, rules: Rules) -> Grower:
         return split.Grower(table, target, bag, rules, self.workers)

@@ -47,9 +47,8 @@ class Candidates(NamedTuple):
     taken: Array  # (n_looks, n_nodes) bool; the look is one of the node's candidates
 
 
-def look_at(reader: Reader, nodes: Segments, rows: Array, feature: Array) -> Looks:
-    xp = nodes.xp
-    codes = xp.astype(reader.codes(nodes, rows, feature), xp.int32)
+def look_at(reader: Reader, nodes: Segments, rows: Array, tree: Array, feature: Array) -> Looks:
+    xp, codes = nodes.xp, reader.codes(nodes, rows, tree, feature)
     lowest, highest = nodes.min(codes), nodes.max(codes)
     varies, has_missing = lowest != highest, bool(xp.any(lowest == MISSING))
     if has_missing:
@@ -73,11 +72,11 @@ def find_candidates(
     n_found = xp.zeros(level.n_nodes, dtype=xp.int64)
 
     def search(node: Array, first_look: int, n_looks: int) -> Iterator[Candidates]:
-        group = amounts.of_nodes(node)
+        group, tree = amounts.of_nodes(node), level.tree[node]
         for run in runs(n_looks, 2 * at_once // group.nodes.n_elements):
             look = xp.arange(first_look + run.start, first_look + run.stop)[:, None]
             feature = _features(bag, level, node, look, n_pooled)
-            looks = look_at(reader, group.nodes, group.rows, feature)
+            looks = look_at(reader, group.nodes, group.rows, tree, feature)
             n_varied = n_found[node] + xp.cumulative_sum(as_int(looks.varies), axis=0)
             n_allowed = xp.where(look < max_looks, xp.full_like(look, rules.max_features), 1)
             taken = looks.varies & (n_varied <= n_allowed)

@@ -3,7 +3,9 @@
 import numpy as np
 from array_api_compat import array_namespace
 
+from gpuforest.backends.array.categories import with_rank_codes
 from gpuforest.backends.array.primitives import Segments, pick
+from gpuforest.core.categories import Ranking
 from gpuforest.core.elementwise import Array, indexable
 from gpuforest.core.records import Table
 from gpuforest.core.sparse import SparseMatrix
@@ -32,12 +34,20 @@ class Reader:
     once that would have paid for itself.
     """
 
-    def __init__(self, table: Table) -> None:
-        self.table, self._n_read = table, 0
+    def __init__(self, table: Table, ranking: Ranking | None) -> None:
+        self.table, self._ranking, self._n_read = table, ranking, 0
         self._columns: Array | None = None
 
-    def codes(self, nodes: Segments, rows: Array, feature: Array) -> Array:
-        """From (n_entries,) rows and (n_looks, n_nodes) features, (n_looks, n_entries) codes."""
+    def codes(self, nodes: Segments, rows: Array, tree: Array, feature: Array) -> Array:
+        """From (n_entries,) rows, (n_nodes,) trees and (n_looks, n_nodes) features, the int32
+        (n_looks, n_entries) codes."""
+        codes = nodes.xp.astype(self._table_codes(nodes, rows, feature), nodes.xp.int32)
+        categories, ranking = self.table.categories, self._ranking
+        if categories is None or ranking is None:
+            return codes
+        return with_rank_codes(codes, categories, ranking, nodes, rows, tree, feature)
+
+    def _table_codes(self, nodes: Segments, rows: Array, feature: Array) -> Array:
         codes = self.table.codes
         self._n_read += feature.shape[0] * nodes.n_elements
         n_affordable = min(_MOST_CELLS_COPIED, _CELLS_COPIED_PER_READ * self._n_read)

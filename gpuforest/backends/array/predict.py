@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from array_api_compat import array_namespace
 
+from gpuforest.backends.array.categories import put_ranks
 from gpuforest.backends.array.primitives import (
     Segments,
     exact_float64,
@@ -13,6 +14,7 @@ from gpuforest.backends.array.primitives import (
     true_places,
 )
 from gpuforest.backends.workers import Workers, runs
+from gpuforest.core.categories import Ranking, ranking_of
 from gpuforest.core.elementwise import Array, as_float, as_int
 from gpuforest.core.forest import ClassLeaves, Forest
 
@@ -82,12 +84,20 @@ def leaf_cells(forest: Forest) -> Cells:
     return Cells(of_leaves.bounds, label, weight / outputs.spread(total))
 
 
+def ranking_beside(forest: Forest) -> Ranking | None:
+    """The forest's ranking, where its other arrays are."""
+    if (ranking := ranking_of(forest)) is None:
+        return None
+    xp = array_namespace(forest.branches.feature)
+    return forest.cached("ranking beside", lambda: ranking.converted(xp.asarray))
+
+
 def _walk(
     forest: Forest, X: Array, workers: Workers, trees: slice = slice(0, None)
 ) -> Iterator[Array]:
     """For each tree, the (n_rows,) leaves reached."""
     xp = array_namespace(X)
-    branches, n_rows = forest.branches, X.shape[0]
+    branches, n_rows, ranking = forest.branches, X.shape[0], ranking_beside(forest)
     first_split, has_splits = forest.split_start[trees], forest.split_start[1:][trees]
     has_splits = has_splits > first_split[: len(has_splits)]
     for group in runs(len(has_splits), _WALKS_AT_ONCE // n_rows):
@@ -99,7 +109,10 @@ def _walk(
         root = split
         while walk.shape[0]:
             workers.check()
-            x = exact_float64(X[row, as_int(branches.feature[split])])
+            feature = as_int(branches.feature[split])
+            x = exact_float64(X[row, feature])
+            if ranking is not None:
+                put_ranks(x, ranking, trees.start + group.start + walk // n_rows, feature)
             left = xp.where(
                 xp.isnan(x), branches.missing_left[split], x <= branches.threshold[split]
             )

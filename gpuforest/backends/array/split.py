@@ -33,7 +33,7 @@ class Grower:
         self, table: Table, target: Target, bag: Bag, rules: Rules, workers: Workers
     ) -> None:
         self.table, self.target, self.bag, self.rules = table, target, bag, rules
-        self.workers, self._reader = workers, Reader(table)
+        self.workers, self._reader = workers, Reader(table, bag.ranking)
         self.xp = array_namespace(bag.entries)
         self._found = [records.allocate(self.xp, records.SPLITS_DTYPES, 0)]
         self._bounds: Bounds | None = None  # those of an open node are at its first position
@@ -91,7 +91,7 @@ class Grower:
         nodes = Segments.of_sizes(level.stop - level.start)
         positions = nodes.count_from(level.start)
         entries = pick(self.bag.entries, positions)
-        looks = look_at(self._reader, nodes, entries & ROW_MASK, cuts.feature[None, :])
+        looks = look_at(self._reader, nodes, entries & ROW_MASK, level.tree, cuts.feature[None, :])
         codes = looks.codes[0, :]
         bins = bin_codes(self.table, self.rules, nodes, level.key, looks)[0, :]
         goes_left = bins <= nodes.spread(xp.astype(cuts.last_left_bin, xp.int32))

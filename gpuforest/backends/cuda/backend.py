@@ -5,15 +5,24 @@ from typing import Any
 
 from gpuforest.backends import protocol
 from gpuforest.backends.array.backend import ArrayBackend
-from gpuforest.backends.array.predict import has_cells, leaf_cells
-from gpuforest.backends.cuda import assemble, encode, layout, leaves, predict, sample, split
+from gpuforest.backends.array.predict import has_cells, leaf_cells, ranking_beside
+from gpuforest.backends.cuda import (
+    assemble,
+    categories,
+    encode,
+    layout,
+    leaves,
+    predict,
+    sample,
+    split,
+)
 from gpuforest.backends.cuda.runtime import Runtime, concatenate
 from gpuforest.backends.cuda.tuning import Tuning
 from gpuforest.core.codes import EXACT_BINS, MAX_CODES
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Branches, Forest, Leaves, widen
 from gpuforest.core.layout import layout_shape
-from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Target, needs_array_code
+from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Tally, Target, needs_array_code
 from gpuforest.core.sparse import is_on_host, row_bytes
 
 
@@ -62,8 +71,9 @@ class CupyArrayBackend(ArrayBackend):
 
     def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
         resident = self._resident(forest)
-        if has_cells(resident):
-            with self.runtime.lasting():  # or the model would hold on to a job's scratch
+        with self.runtime.lasting():  # or the model would hold on to a job's scratch
+            ranking_beside(resident)
+            if has_cells(resident):
                 resident.cached("cells", lambda: leaf_cells(resident))
         return resident
 
@@ -95,6 +105,11 @@ class CudaBackend(CupyArrayBackend):
 
     def list_entries(self, counts: Array) -> tuple[Array, Array]:
         return sample.list_entries(self.runtime, counts)
+
+    def sum_levels(self, levels: Array, target: Target, bag: Bag, tally: Tally) -> Array:
+        if target.n_targets > 1:
+            return super().sum_levels(levels, target, bag, tally)
+        return categories.sum_levels(self.runtime, self.tuning, levels, target, bag, tally)
 
     def grower(self, table: Table, target: Target, bag: Bag, rules: Rules) -> protocol.Grower:
         if not self._is_tuned(target, rules):

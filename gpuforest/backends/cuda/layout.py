@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest.backends.array.predict import Cells, has_cells, leaf_cells
+from gpuforest.backends.array.predict import Cells, has_cells, leaf_cells, ranking_beside
 from gpuforest.backends.cuda.launch import Kernels
 from gpuforest.backends.cuda.prefix import running_total
 from gpuforest.backends.cuda.runtime import Runtime
 from gpuforest.backends.cuda.tuning import THREADS, n_blocks
+from gpuforest.core.categories import Ranking
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.layout import Shape, node_start
@@ -29,6 +30,7 @@ class Layout(NamedTuple):
     amount: Array
     is_wide: bool
     tree_nodes: Array  # (n_trees,) on the host
+    ranking: Ranking | None
 
 
 def lay_out(runtime: Runtime, forest: Forest, shape: Shape) -> Layout:
@@ -59,6 +61,7 @@ def lay_out(runtime: Runtime, forest: Forest, shape: Shape) -> Layout:
         amount=amount,
         is_wide=shape.is_wide,
         tree_nodes=np.diff(starts),
+        ranking=ranking_beside(forest),
     )
     per_tree = n_blocks(starts[-1] // forest.n_trees, 4 * THREADS)
     arguments = forest.branches, layout, per_tree, has_labels and not shape.numbers_leaves

@@ -7,7 +7,7 @@ import numpy as np
 from gpuforest.backends.cuda.launch import Kernels
 from gpuforest.backends.cuda.layout import Layout
 from gpuforest.backends.cuda.runtime import Runtime
-from gpuforest.backends.cuda.structs import cells_of
+from gpuforest.backends.cuda.structs import NO_RANKING, cells_of
 from gpuforest.backends.cuda.tuning import Tuning, n_blocks
 from gpuforest.backends.workers import runs
 from gpuforest.core.elementwise import Array
@@ -50,6 +50,7 @@ def walk(
         WIDE=int(layout.is_wide),
         DOUBLE_INPUT=int(X.dtype == np.float64),
         SPARSE=int(values is not X),
+        CATEGORIES=int(layout.ranking is not None),
         THREADS=n_threads,
         OUTPUT=_LEAF_NUMBERS if sums is None else output,
         STAGES_ROWS=int(row_bytes > 0),
@@ -61,7 +62,7 @@ def walk(
     if n_rows > 1024 * runtime.limits.n_multiprocessors:
         cached = tuning.walk_l2_share * runtime.limits.l2_bytes
         per_launch = max(4, int(cached / (2 * key_bytes * tree_nodes.mean())))
-    packed = kernels.pack("Layout", layout)
+    packed = kernels.pack("Layout", layout), kernels.pack("Ranking", layout.ranking or NO_RANKING)
     for group in runs(n_trees, per_launch):
         fields = SimpleNamespace(
             X=values,
@@ -77,4 +78,4 @@ def walk(
             n_trees=n_trees,
         )
         grid, shared_bytes = n_blocks(n_rows, n_threads), row_bytes + tree_bytes
-        kernels.launch("walk_trees", grid, n_threads, fields, packed, shared_bytes=shared_bytes)
+        kernels.launch("walk_trees", grid, n_threads, fields, *packed, shared_bytes=shared_bytes)

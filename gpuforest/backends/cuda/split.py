@@ -21,7 +21,7 @@ from gpuforest.backends.cuda.histograms import (
 )
 from gpuforest.backends.cuda.launch import Kernels, Packed
 from gpuforest.backends.cuda.runtime import Runtime
-from gpuforest.backends.cuda.structs import table_struct
+from gpuforest.backends.cuda.structs import NO_RANKING, levels_struct, table_struct
 from gpuforest.backends.cuda.tuning import THREADS, Tuning, n_blocks
 from gpuforest.core import records
 from gpuforest.core.elementwise import Array
@@ -57,12 +57,18 @@ class SplitKernels(NamedTuple):
 
 
 def split_kernels(
-    runtime: Runtime, tuning: Tuning, rules: Rules, n_classes: int, is_sparse: bool
+    runtime: Runtime,
+    tuning: Tuning,
+    rules: Rules,
+    n_classes: int,
+    is_sparse: bool,
+    has_categories: bool = False,
 ) -> SplitKernels:
     defines = {
         "CRITERION": rules.criterion,
         "RANDOM_CUTS": int(rules.random_cuts),
         "SPARSE": int(is_sparse),
+        "CATEGORIES": int(has_categories),
     }
     small, medium = (room_for(tuning, runtime.limits, rules, n_classes, x) for x in (True, False))
     fused = (
@@ -88,9 +94,8 @@ class Grower:
         self, runtime: Runtime, tuning: Tuning, table: Table, target: Target, bag: Bag, rules: Rules
     ) -> None:
         self._runtime, self._tuning, self._rules, xp = runtime, tuning, rules, runtime.xp
-        self._kernels = split_kernels(
-            runtime, tuning, rules, target.n_classes, isinstance(table.codes, SparseMatrix)
-        )
+        kinds = isinstance(table.codes, SparseMatrix), bag.ranking is not None
+        self._kernels = split_kernels(runtime, tuning, rules, target.n_classes, *kinds)
         self._has_real_weights = has_real_weights(target, bag)
         n_positions = bag.entries.shape[0]
         n_pooled = table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]
@@ -121,6 +126,9 @@ class Grower:
             tiny=records.allocate(xp, records.LEVEL_DTYPES, min(n_positions // 2, max_splits)),
             tiny_rows=tuning.tiny_rows,
             counters=self._counters,
+            levels=levels_struct(table.categories and table.categories.levels),
+            shift=table.categories and table.categories.shift,
+            ranking=bag.ranking or NO_RANKING,
         )
         self._growth = self._kernels.medium.pack("Growth", growth)
 

@@ -28,6 +28,7 @@ class Tuning:
     medium_blocks: int = 2
     tiny_blocks: int = 8
 
+    level_shared_bytes: int = 40 * 2**10  # for the sums that order categories; not swept
     small_leaf_rows: int = 32
 
     walk_threads: int = 256

@@ -4,13 +4,13 @@ from typing import Any
 
 from gpuforest.backends import protocol
 from gpuforest.backends.array.backend import ArrayBackend
-from gpuforest.backends.numba import encode, grower, layout, leaves, predict, sample
+from gpuforest.backends.numba import categories, encode, grower, layout, leaves, predict, sample
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.guide import make_guides
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest, Leaves
 from gpuforest.core.layout import layout_shape
-from gpuforest.core.records import Bag, Draws, Rules, Table, Target, needs_array_code
+from gpuforest.core.records import Bag, Draws, Rules, Table, Tally, Target, needs_array_code
 from gpuforest.core.sparse import is_scipy_sparse, row_bytes
 
 
@@ -40,6 +40,11 @@ class NumbaBackend(ArrayBackend):
 
     def list_entries(self, counts: Array) -> tuple[Array, Array]:
         return sample.list_entries(counts)
+
+    def sum_levels(self, levels: Array, target: Target, bag: Bag, tally: Tally) -> Array:
+        if target.n_targets > 1:
+            return super().sum_levels(levels, target, bag, tally)
+        return categories.sum_levels(levels, target, bag, tally)
 
     def grower(self, table: Table, target: Target, bag: Bag, rules: Rules) -> protocol.Grower:
         if needs_array_code(target, rules):

@@ -5,6 +5,7 @@ Specification: backends/array/candidates.py
 
 from typing import Any
 
+from gpuforest.backends.numba.categories import gather_ranks
 from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.guide import stretch_of
@@ -57,7 +58,7 @@ def draw_features(
 
 
 @only_if("is_sparse", False)
-def gather(work: Frame, entries: Any, n_rows: int, n_features: int) -> None:
+def gather(work: Frame, entries: Any, n_rows: int, tree: int, n_features: int) -> None:
     """Copy the node's codes of `features` into `gathered`, one feature after the other."""
     width, is_spread = work.row_stride, work.row_stride > 32
     for first in range(0, n_rows, _GATHERED_ROWS):
@@ -66,6 +67,8 @@ def gather(work: Frame, entries: Any, n_rows: int, n_features: int) -> None:
         for slot in range(n_features):
             codes = advance(work.codes, work.features[slot] * work.feature_stride)
             gathered = advance(work.gathered, slot * n_rows)
+            if gather_ranks(work, entries, first, stop, tree, work.features[slot], gathered):
+                continue
             if slot == 0 or is_spread:
                 for i in range(stop, stop + n_ahead):
                     prefetch(codes, (entries[i] & ROW_MASK) * width)

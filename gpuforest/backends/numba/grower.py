@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.numba.categories import ranking_fields
 from gpuforest.backends.numba.encode import code_strides
 from gpuforest.backends.numba.frame import Fixed, Frame
 from gpuforest.backends.numba.scan import TABLED_TERMS
@@ -12,6 +13,7 @@ from gpuforest.backends.numba.split import split_nodes
 from gpuforest.backends.numba.weigh import or_empty, target_frame
 from gpuforest.backends.workers import Workers
 from gpuforest.core import records
+from gpuforest.core.codes import MAX_CODES
 from gpuforest.core.criteria import ENTROPY, GINI
 from gpuforest.core.keys import feature_orders
 from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target
@@ -52,6 +54,7 @@ class Grower:
             entries=bag.entries,
             tree_weight=bag.tree_weight,
             **_table_fields(table, bag),
+            **_category_fields(table, bag),
             **_node_scratch(table, target, rules, int(np.diff(bag.tree_start).max())),
         )
 
@@ -94,9 +97,18 @@ def _table_fields(table: Table, bag: Bag) -> dict[str, Any]:
     }
 
 
+def _category_fields(table: Table, bag: Bag) -> dict[str, Any]:
+    fields = ranking_fields(bag.ranking)
+    if bag.ranking is not None and table.categories is not None:
+        fields |= {"levels": table.categories.levels, "shift": table.categories.shift}
+    return fields
+
+
 def _node_scratch(table: Table, target: Target, rules: Rules, n_rows: int) -> dict[str, Any]:
     """Room for the largest node. What must be zero between nodes starts as zero."""
-    n_bins = max(64, min(rules.max_bins, int(np.diff(table.first_code).max())))
+    n_codes = int(np.diff(table.first_code).max())
+    n_bins = max(64, min(rules.max_bins, n_codes))
+    code_dtype = table.codes.dtype if n_codes <= MAX_CODES else np.uint32  # as ranks may need
     n_gathered = max(n_rows, min(_MAX_GATHERED, n_rows * min(rules.max_features, _MAX_SLOTS)))
     amounts = scanned = np.empty(2 * n_rows, dtype=np.int64)
     if isinstance(table.codes, SparseMatrix):
@@ -116,7 +128,7 @@ def _node_scratch(table: Table, target: Target, rules: Rules, n_rows: int) -> di
             drawn=np.full(_MAX_SLOTS, np.nan),
             **dict(zip(found, np.empty((6, _MAX_SLOTS), dtype=np.int64), strict=True)),
         ),
-        "gathered": np.empty(n_gathered + 32, dtype=table.codes.dtype),  # see `code_bounds`
+        "gathered": np.empty(n_gathered + 32, dtype=code_dtype),  # see `code_bounds`
         "n_gathered": n_gathered,
         "bounds": np.empty(2, dtype=np.int64),
         "histogram": np.zeros(2 * (n_bins + 1), dtype=np.int64),

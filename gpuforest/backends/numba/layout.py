@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest.backends.array.predict import leaf_cells
+from gpuforest.backends.numba.categories import ranking_fields
 from gpuforest.backends.numba.compile import kernel
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.machine import advance
 from gpuforest.backends.workers import Workers, runs
+from gpuforest.core.categories import ranking_of
 from gpuforest.core.elementwise import Array, as_int, where
 from gpuforest.core.forest import Branches, ClassLeaves, Forest, widen
 from gpuforest.core.layout import Shape, node_start
@@ -38,6 +40,7 @@ def lay_out(forest: Forest, shape: Shape, workers: Workers) -> Layout:
         feature_bits=shape.feature_bits,
         node_start=starts,
         leaf_start=forest.leaf_start,
+        **ranking_fields(ranking_of(forest)),
     )
     outputs = forest.cached("outputs", lambda: _outputs(forest))
     is_used = np.zeros(forest.n_features, dtype=np.bool_)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.numba.categories import compared_value, is_ranked
 from gpuforest.backends.numba.compile import inlined, kernel, only_if
 from gpuforest.backends.numba.frame import Fixed, Frame
 from gpuforest.backends.numba.layout import Layout
@@ -64,7 +65,8 @@ def _walk(
     )
     if counts is None and _is_worth_sweeping(layout, X, trees):
         columns = np.empty(_GROUP_ROWS * X.shape[1], dtype=X.dtype)
-        block = Frame(columns=columns, at=np.empty(_GROUP_ROWS, dtype=np.int32))
+        at, ranks = np.empty(_GROUP_ROWS, dtype=np.int32), np.empty(_GROUP_ROWS)
+        block = Frame(columns=columns, at=at, ranks=ranks)
         _sweep_trees(work, block, layout.nodes, layout.outputs)
     else:
         _walk_trees(work, layout.nodes, layout.outputs)
@@ -153,7 +155,10 @@ def _follow_zeros(work: Frame, nodes: Frame, tree: int, exits: Any) -> None:
         exits[i] = -1
     while thresholds[2 * node] == thresholds[2 * node]:
         link, threshold = as_int(links[2 * node]), thresholds[2 * node]
-        x = advance(work.X, (link & ((1 << nodes.feature_bits) - 1)) * work.block_rows)
+        feature = link & ((1 << nodes.feature_bits) - 1)
+        if is_ranked(nodes, feature):
+            break
+        x = advance(work.X, feature * work.block_rows)
         zero_goes_right = threshold < 0
         for i in range(work.block_rows):
             leaves = ((x[i] > threshold) != zero_goes_right) | (x[i] != x[i])
@@ -188,7 +193,11 @@ def _walk_group(
                 link = as_int(links[2 * at[i]])
                 x = work.X[offsets[i] + (link & feature_mask) * feature_stride]
                 goes_right = as_int(x > thresholds[2 * at[i]])
-                if has_missing:
+                if nodes.has_categories:
+                    value = compared_value(nodes, tree, link & feature_mask, x)
+                    goes_right = as_int(value > thresholds[2 * at[i]])
+                    goes_right |= as_int(value != value) & (link >> feature_bits)
+                elif has_missing:
                     goes_right |= as_int(x != x) & (link >> feature_bits)
                 at[i] = (link >> child_shift) + goes_right
                 prefetch(thresholds, 2 * at[i])
@@ -243,12 +252,24 @@ def _sweep_group(block: Frame, nodes: Frame, tree: int, n_rows: int) -> None:
         )
         if threshold != threshold:
             continue
-        column = advance(block.columns, (link & ((1 << feature_bits) - 1)) * _GROUP_ROWS)
-        here, left = np.int32(node), np.int32(link >> feature_bits >> 1)
-        right, missing_right = np.int32(left + 1), (link >> feature_bits) & 1 != 0
-        for i in range(n_rows):
-            goes_right = (column[i] > threshold) | ((column[i] != column[i]) & missing_right)
-            at[i] = where(at[i] == here, where(goes_right, right, left), at[i])
+        feature = link & ((1 << feature_bits) - 1)
+        column = advance(block.columns, feature * _GROUP_ROWS)
+        if nodes.has_categories and is_ranked(nodes, feature):
+            for i in range(n_rows):
+                block.ranks[i] = compared_value(nodes, tree, feature, column[i])
+            _sweep_split(at, block.ranks, n_rows, node, threshold, link >> feature_bits)
+        else:
+            _sweep_split(at, column, n_rows, node, threshold, link >> feature_bits)
+
+
+@inlined
+def _sweep_split(at: Any, column: Any, n_rows: int, node: int, threshold: float, way: int) -> None:
+    """Move the rows at a node to its children. `way` is its link without the feature."""
+    here, left = np.int32(node), np.int32(way >> 1)
+    right, missing_right = np.int32(left + 1), way & 1 != 0
+    for i in range(n_rows):
+        goes_right = (column[i] > threshold) | ((column[i] != column[i]) & missing_right)
+        at[i] = where(at[i] == here, where(goes_right, right, left), at[i])
 
 
 @inlined

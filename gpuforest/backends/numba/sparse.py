@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.numba.categories import gather_ranks
 from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.machine import advance
 from gpuforest.backends.numba.weigh import WEIGHT_MASK
-from gpuforest.core.elementwise import where
+from gpuforest.core.elementwise import as_int, where
 from gpuforest.core.records import ROW_MASK
 from gpuforest.core.sparse import SparseMatrix
 
@@ -85,10 +86,14 @@ def _find_stored(table: Frame, entries: Any, n_rows: int, feature: int, codes: A
 
 @only_if("is_sparse", otherwise=0)
 def gather_stored(
-    work: Frame, entries: Any, n_rows: int, n_present: int, mass: int, total: int
+    work: Frame, entries: Any, n_rows: int, tree: int, n_present: int, mass: int, total: int
 ) -> int:
     """Fill `gathered` and `scanned` with stored and made-up rows. Returns how many."""
     table, codes, scanned, feature = work.sparse, work.gathered, work.scanned, work.features[0]
+    if gather_ranks(work, entries, as_int(0), n_rows, tree, feature, codes):
+        for i in range(2 * n_rows):
+            scanned[i] = work.amounts[i]
+        return n_rows
     n_stored = _find_stored(table, entries, n_rows, feature, codes)
     rest = advance(scanned, 2 * n_stored)
     n_made_up = where(n_stored == n_rows, 0, where(work.by_classes & (n_stored > 0), n_present, 1))
@@ -106,8 +111,10 @@ def gather_stored(
 
 
 @only_if("is_sparse")
-def gather_all(work: Frame, entries: Any, n_rows: int, feature: int) -> None:
+def gather_all(work: Frame, entries: Any, n_rows: int, tree: int, feature: int) -> None:
     """Put the code of each of the node's rows into `gathered`."""
+    if gather_ranks(work, entries, as_int(0), n_rows, tree, feature, work.gathered):
+        return
     table, stored = work.sparse, advance(work.gathered, n_rows)
     n_stored = _find_stored(table, entries, n_rows, feature, stored)
     for i in range(n_rows):

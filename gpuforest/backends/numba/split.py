@@ -150,11 +150,11 @@ def _best_split(
         n_drawn, n_looked = draw_features(work, key, tree, n_looked, n_found, n_wanted, n_slots)
         if n_looked == n_before:
             break
-        gather(work, entries, n_rows, n_drawn)
+        gather(work, entries, n_rows, tree, n_drawn)
         best_slot = where(best_slot < n_drawn, -1, best_slot)
         n_codes = n_rows
         if work.is_sparse and n_drawn:
-            n_codes = sparse.gather_stored(work, entries, n_rows, n_present, mass, total)
+            n_codes = sparse.gather_stored(work, entries, n_rows, tree, n_present, mass, total)
         n_varying = keep_varying(work, n_codes, n_drawn)
         n_found += n_varying
         draw_cuts(work, key, n_codes, n_varying)
@@ -182,8 +182,8 @@ def _best_split(
 
     if (best_slot < 0 or work.is_sparse) and best > -np.inf:  # its codes are no longer there
         work.features[0], best_slot = best_feature, 0
-        gather(work, entries, n_rows, as_int(1))
-        sparse.gather_all(work, entries, n_rows, best_feature)
+        gather(work, entries, n_rows, tree, as_int(1))
+        sparse.gather_all(work, entries, n_rows, tree, best_feature)
     return best, best_feature, last_left, missing_left, best_drawn, best_slot
 
 

@@ -1,0 +1,154 @@
+"""Turn categories into an order, per tree. `core/categories.py` describes the result.
+
+A tree orders a feature's levels by the mean target of its own rows, so out-of-bag rows stay unseen.
+Means of a few rows each would only let trees learn those rows by heart, at the cost of the real
+features: a feature of such levels, like an id, gets a random order.
+"""
+
+import numpy as np
+
+from gpuforest.backends.array.primitives import Segments
+from gpuforest.backends.protocol import Backend
+from gpuforest.backends.workers import runs
+from gpuforest.core import keys
+from gpuforest.core.categories import level_of, n_keyed_ranks, ordered_features
+from gpuforest.core.codes import MAX_CODES, MISSING, bin_shift
+from gpuforest.core.elementwise import Array
+from gpuforest.core.fixed_point import target_scale, weight_scale
+from gpuforest.core.forest import LevelOrders
+from gpuforest.core.records import Bag, Categories, Table, Tally, Target
+from gpuforest.core.sparse import is_on_host, is_scipy_sparse
+
+MIN_ROWS_PER_LEVEL = 20  # on average, for an order by the target
+SMOOTHING_ROWS = 10  # each level's mean counts this many more rows, of the tree's own mean
+
+_HOST_CELLS_AT_ONCE, _DEVICE_CELLS_AT_ONCE = 2**16, 2**24
+
+
+def with_categories(
+    backend: Backend, table: Table, X: Array, target: Target, max_codes: int
+) -> Table:
+    """The table of X, with the levels of its categorical features and their ranks as values."""
+    if target.n_levels is None:
+        return table
+    n_levels = np.array(target.n_levels, dtype=np.int32)
+    if target.monotonic is not None and len(both := np.flatnonzero(n_levels * target.monotonic)):
+        raise ValueError(
+            f"Feature {both[0]} is an unordered category, so it cannot have a monotonic constraint."
+        )
+    features = ordered_features(n_levels)
+    sizes = n_levels[features].astype(np.int64)
+    levels, n_present = _read_levels(backend, X, features, sizes)
+    is_stored = (n_present >= MIN_ROWS_PER_LEVEL * sizes) & (not target.is_noise)
+    n_ranks = np.where(is_stored, sizes, n_keyed_ranks(sizes))
+    shift = bin_shift(n_ranks - 1, np.array([max_codes]))
+    categories = Categories(levels, backend.to_device(shift.astype(np.int32)), n_levels, is_stored)
+    table = _with_ranks_as_values(backend, table, features, n_ranks, shift)
+    return table._replace(categories=categories)
+
+
+def _read_levels(
+    backend: Backend, X: Array, features: Array, n_levels: Array
+) -> tuple[Array, Array]:
+    """`Categories.levels`, and on the host how many of each column are not missing."""
+    on_host, shape = is_on_host(X), (X.shape[0], len(features))
+    xp, move = (np, np.asarray) if on_host else (backend.xp, backend.to_device)
+    levels = xp.empty(shape, dtype=xp.uint16 if n_levels.max(initial=0) <= MAX_CODES else xp.uint32)
+    features, n_levels = move(features), move(n_levels)
+
+    def read(rows: slice) -> Array:
+        block = X[rows, :][:, features]
+        levels[rows, :] = level_of(block.toarray() if is_scipy_sparse(X) else block, n_levels) + 1
+        return xp.count_nonzero(levels[rows, :] != MISSING, axis=0)
+
+    at_once = _HOST_CELLS_AT_ONCE if on_host else _DEVICE_CELLS_AT_ONCE
+    n_present = sum(backend.workers.map(read, runs(shape[0], at_once // max(1, shape[1]))))
+    return backend.to_device(levels), n_present if on_host else backend.to_host(n_present)
+
+
+def _with_ranks_as_values(
+    backend: Backend, table: Table, features: Array, n_ranks: Array, shift: Array
+) -> Table:
+    """Give these features the codes `1 + (rank >> shift)`, which are the same in every tree."""
+    if not len(features):
+        return table
+    old_first, codes = backend.to_host(table.first_code), Segments.of_sizes(-(-n_ranks >> shift))
+    step = codes.spread(2.0**shift)
+    lowest_rank = codes.count_from(0 * shift) * step
+
+    def spliced(values: Array, ranks: Array) -> Array:
+        ranks, parts, done = backend.to_device(ranks), [], 0
+        for feature, start, stop in np.stack([features, codes.start, codes.stop], 1).tolist():
+            parts += [values[done : int(old_first[feature])], ranks[start:stop]]
+            done = int(old_first[feature + 1])
+        return backend.xp.concat([*parts, values[done : values.shape[0]]])
+
+    n_codes = np.diff(old_first)
+    n_codes[features] = codes.size
+    lowest = highest = spliced(table.lowest, lowest_rank)
+    if table.highest is not table.lowest or shift.any():
+        highest = spliced(table.highest, lowest_rank + (step - 1))
+    first_code = backend.to_device(np.concatenate([[0], np.cumsum(n_codes)]))
+    return table._replace(first_code=first_code, lowest=lowest, highest=highest)
+
+
+def order_levels(
+    backend: Backend,
+    categories: Categories,
+    target: Target,
+    bag: Bag,
+    tree_keys: Array,
+    tree_weight: Array | None,
+) -> LevelOrders:
+    """The orders of a batch. The host `tree_weight` is None where rows weigh their counts."""
+    features = ordered_features(categories.n_levels)
+    order_keys = keys.derive(keys.derive_for(tree_keys, keys.LEVEL_ORDERS)[:, None], features)
+    is_stored = np.tile(categories.is_stored, (bag.n_trees, 1))
+    columns = np.flatnonzero(categories.is_stored).astype(np.int32)
+    if not len(columns):
+        return LevelOrders(categories.n_levels, order_keys, is_stored, np.empty(0, dtype=np.int8))
+
+    n_levels = categories.n_levels[features[columns]]
+    first_cell = np.concatenate([[0], np.cumsum(n_levels + 1, dtype=np.int64)])
+    scale, n_draws = np.ones(bag.n_trees), None
+    if tree_weight is not None:
+        scale = weight_scale(scale, tree_weight)
+        trees = Segments(backend.to_device(bag.tree_start))
+        n_draws = backend.to_host(trees.sum(bag.entries >> 32))[:, None]
+    arrays = columns, first_cell, bag.tree_start, scale, *_aims(backend, target, tree_keys)
+    tally = Tally(len(columns), int(first_cell[-1]), *map(backend.to_device, arrays))
+    sums = backend.to_host(backend.sum_levels(categories.levels, target, bag, tally))
+    ranks = _ranks_by_mean(sums, first_cell, n_draws)
+    dtype = np.min_scalar_type(-int(n_levels.max()))
+    return LevelOrders(categories.n_levels, order_keys, is_stored, ranks.astype(dtype).ravel())
+
+
+def _aims(backend: Backend, target: Target, tree_keys: Array) -> tuple[Array, Array, Array]:
+    """`Tally.chosen`, `lowest` and `target_scale`, on the host."""
+    n_trees, xp = len(tree_keys), backend.xp
+    if target.n_outputs == (2 if target.values is None else 1):  # there is nothing to choose
+        chosen = np.full(n_trees, target.n_outputs - 1, dtype=np.int32)
+    else:
+        aim_keys = keys.derive_for(tree_keys, keys.LEVEL_AIM)
+        chosen = keys.below(aim_keys, target.n_outputs).astype(np.int32)
+    if target.values is None:
+        return chosen, np.zeros(n_trees), np.ones(n_trees)
+    values = xp.reshape(target.values, (-1, target.n_targets))
+    lowest, highest = (backend.to_host(end(values, axis=0))[chosen] for end in (xp.min, xp.max))
+    return chosen, lowest, target_scale(lowest, highest)
+
+
+def _ranks_by_mean(sums: Array, first_cell: Array, n_draws: Array | None) -> Array:
+    """From the sums of a `Tally`, the (n_trees, n_stored) ranks. Ties go to the lower level."""
+    # Every column's cells hold all of a tree's rows.
+    tree_weight, tree_total = np.moveaxis(sums[:, : first_cell[1]].sum(1, keepdims=True), -1, 0)
+    row_weight = 1.0 if n_draws is None else tree_weight / n_draws
+    weight, total = np.moveaxis(np.delete(sums, first_cell[:-1], axis=1), -1, 0)
+    excess = (total - weight * (tree_total / tree_weight)) / (weight + SMOOTHING_ROWS * row_weight)
+
+    columns = Segments.of_sizes(np.diff(first_cell) - 1)
+    column = columns.owner.astype(np.min_scalar_type(columns.n_segments))
+    rising = np.lexsort((excess, np.broadcast_to(column, excess.shape)))
+    ranks = np.empty_like(rising)
+    np.put_along_axis(ranks, rising, columns.count_from(0 * columns.start), axis=1)
+    return ranks

@@ -21,6 +21,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from gpuforest.core import packing
 from gpuforest.core.elementwise import Array
 
 Cached = TypeVar("Cached")
@@ -223,7 +224,24 @@ class Forest:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Forest, tuple(self.on_host()._fields().values())
+        fields = self.on_host()._fields()
+        branches, leaves = fields.pop("branches"), fields.pop("leaves")
+        sides = [
+            packing.pack(x) for x in packing.leaves_by_side(branches.children, self.leaf_start)
+        ]
+        branches = branches._replace(
+            missing_left=np.packbits(branches.missing_left), children=sides
+        )
+        return _unpickled, (branches, leaves._make(map(packing.pack, leaves)), fields)
+
+
+def _unpickled(branches: Branches, leaves: Any, fields: dict[str, Any]) -> Forest:
+    n_left, n_right = map(packing.unpack, branches.children)
+    branches = branches._replace(
+        missing_left=np.unpackbits(branches.missing_left, count=len(n_left)).view(bool),
+        children=packing.children_from(n_left, n_right, fields["leaf_start"]),
+    )
+    return Forest(branches, leaves._make(map(packing.unpack, leaves)), **fields)
 
 
 _FOREST_FIELDS = (

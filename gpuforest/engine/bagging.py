@@ -86,6 +86,8 @@ def drawn_rows(sampler: RowSampler, seed: int, member: int) -> Array:
 
 def within_pool(tree: Forest, pool: Array) -> Forest:
     """A host tree that splits only on these rising features, as a tree of a table of just those."""
+    if not np.isin(tree.branches.feature, pool).all():  # the kernels would read beyond the table
+        raise ValueError("The model is damaged: a tree splits outside its own features.")
     branches = tree.branches._replace(feature=np.searchsorted(pool, tree.branches.feature))
     orders = orders_within(tree, pool)
     return tree.replaced(branches=narrow(branches), n_features=len(pool), level_orders=orders)

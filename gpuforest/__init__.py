@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         ExtraTreeClassifier,
         ExtraTreeRegressor,
     )
+    from gpuforest.io.model_file import load, save
     from gpuforest.io.scikit import to_sklearn
 
 # Each name is imported on first use: scikit-learn takes a second, which `gpuforest --help` saves.
@@ -45,6 +46,7 @@ _EXPORTS = {
         "ExtraTreeClassifier",
         "ExtraTreeRegressor",
     ),
+    "io.model_file": ("load", "save"),
     "io.scikit": ("to_sklearn",),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}

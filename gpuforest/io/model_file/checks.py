@@ -1,0 +1,169 @@
+"""What must hold between the attributes of a loaded estimator. Each is already sound in itself."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+
+from gpuforest.core.forest import ClassLeaves, MeanLeaves
+from gpuforest.core.subset import trees_between
+from gpuforest.engine.losses import Binomial, ClassLoss
+from gpuforest.estimators.base import TreeModel
+from gpuforest.io.model_file.forms import Place
+
+
+def columns(model: Any, at: Place) -> None:
+    forest, n_features = model._forest, model.n_features_in_
+    at.require(forest is not None or getattr(model, "_clones", None), "has no trees")
+    at.require(forest is None or forest.n_features == n_features, "miscounts its features")
+    if (names := getattr(model, "feature_names_in_", None)) is not None:
+        is_text = names.shape == (n_features,) and all(isinstance(x, str) for x in names)
+        at.require(is_text, "must name each feature")
+    if (schema := getattr(model, "_schema", None)) is not None:
+        at.require(len(schema.columns) == n_features, "has the schema of other columns")
+        is_named_alike = schema.names == (None if names is None else tuple(names))
+        at.require(is_named_alike, "has the schema of other columns")
+        if forest is not None and (orders := forest.level_orders) is not None:
+            at.require(np.array_equal(orders.n_levels, schema.n_levels), "miscounts its levels")
+
+
+def labels(model: Any, at: Place) -> None:
+    """The classes of one output."""
+    is_vector = isinstance(model.classes_, np.ndarray) and model.classes_.ndim == 1
+    is_counted = is_vector and type(model.n_classes_) is int
+    at.require(is_counted and len(model.classes_) == model.n_classes_ > 0, "miscounts its classes")
+
+
+def classes(model: Any, at: Place) -> None:
+    """Leaves that hold the classes of one output or several."""
+    forest = model._forest
+    if forest is None or not forest.class_counts:
+        labels(model, at)
+        at.require(forest is None or forest.n_outputs == model.n_classes_, "miscounts its classes")
+    else:
+        listed, counted = model.classes_, model.n_classes_
+        counted = counted.tolist() if isinstance(counted, np.ndarray) else counted
+        at.require(
+            type(listed) is type(counted) is list
+            and all(isinstance(x, np.ndarray) for x in listed)
+            and all(type(n) is int for n in counted)
+            and [x.shape for x in listed] == [(n,) for n in counted]
+            and tuple(counted) == forest.class_counts,
+            "miscounts its classes",
+        )
+    at.require(forest is None or isinstance(forest.leaves, ClassLeaves), "must hold classes")
+
+
+def means(model: Any, at: Place) -> None:
+    forest = model._forest
+    at.require(forest is None or isinstance(forest.leaves, MeanLeaves), "must hold means")
+
+
+def one_target(model: Any, at: Place) -> None:
+    at.require(model._forest is None or model._forest.n_targets == 1, "must have one output")
+
+
+def outputs(model: Any, at: Place) -> None:
+    at.require(model._forest.n_targets == model.n_outputs_, "miscounts its outputs")
+
+
+def single_tree(model: Any, at: Place) -> None:
+    at.require(model._forest.n_trees == 1, "must have one tree")
+
+
+def stages(model: Any, at: Place) -> None:
+    _check_runs([stage.trees for stage in model._stages], model._forest.n_trees, at)
+    sampling = model._fitted.sampling
+    for stage in model._stages:
+        at.require(is_classifier(stage.template) == is_classifier(model), "has another's trees")
+        _check_rows(model, stage.draws, at)
+        if isinstance(sampling, tuple):
+            at.require(stage.draws.n_draws == sampling[0], "miscounts its draws")
+        at.require((stage.n_pooled_features or 0) <= model.n_features_in_, "lacks a feature")
+
+
+def isolation(model: Any, at: Place) -> None:
+    n_draws = {stage.draws.n_draws for stage in model._stages}
+    at.require(n_draws == {model.max_samples_}, "miscounts its draws")
+
+
+def committee(model: Any, at: Place) -> None:
+    if model._forest is None:
+        for member in model._clones:
+            at.require(hasattr(member, "predict"), "has a member that cannot predict")
+    else:
+        is_tree = model._is_engine_tree(model.estimator_)
+        at.require(is_tree and not model._clones, "has members beside its trees")
+
+
+def bagging(model: Any, at: Place) -> None:
+    forest, drawings = model._forest, model._drawings
+    _check_runs([x.members for x in drawings], len(model._clones) or forest.n_trees, at)
+    at.require(len(model._templates) == len(drawings), "miscounts its fits")
+    for template, drawing in zip(model._templates, drawings, strict=True):
+        _check_rows(model, drawing, at)
+        is_own = (drawing.n_features, drawing.seed) == (model.n_features_in_, model._fitted.seed)
+        at.require(is_own, "has the draws of another model")
+        for member in model._clones[drawing.members.start : drawing.members.stop]:
+            at.require(member.n_features_in_ == drawing.n_pooled, "miscounts a member's features")
+            if is_classifier(model) and is_classifier(member):
+                _check_knows_labels(member, model.n_classes_, at)
+        if forest is not None:
+            at.require(model._is_engine_tree(template), "has another's trees")
+            if getattr(template, "class_weight", None) is None:
+                tree = trees_between(forest, drawing.members.start, drawing.members.start + 1)
+                total = tree.leaves.weight.sum(dtype=np.float64)
+                at.require(np.isclose(total, drawing.n_draws), "miscounts its draws")
+
+
+def adaboost(model: Any, at: Place) -> None:
+    says, n_members = model.estimator_weights_, len(model._clones) or model._forest.n_trees
+    at.require(len(says) == len(model.estimator_errors_) >= n_members, "miscounts its rounds")
+    has_a_say = n_members == 1 or says[:n_members].max() > 0
+    at.require(says.min() >= 0 and says.max() < np.inf and has_a_say, "has impossible weights")
+    for member in model._clones:
+        at.require(member.n_features_in_ == model.n_features_in_, "miscounts a member's features")
+
+
+def gradient_boosting(model: Any, at: Place) -> None:
+    loss, templates, start, numbers = model._history
+    n_stages, width, init = model.n_estimators_, model.n_trees_per_iteration_, model.init_
+    at.require(model._fitted.fingerprint is not None, "lacks the fingerprint of its data")
+    at.require(model._forest.n_trees == n_stages * width, "miscounts its trees")
+    is_complete = numbers.shape == (n_stages, 5) and len(model.train_score_) == n_stages
+    at.require(is_complete and len(templates) == n_stages, "miscounts its stages")
+    at.require(all(map(is_regressor, templates)), "has another's trees")
+    at.require(np.isfinite(numbers[:, 0]).all(), "has impossible learning rates")
+    n_classes = 2 if isinstance(loss, Binomial) else loss.n_outputs
+    fits_y = isinstance(loss, ClassLoss) == is_classifier(model) and loss.n_outputs == width
+    at.require(fits_y and getattr(model, "n_classes_", 1) == n_classes, "has another's loss")
+    if start is not None:
+        at.require(start.shape == (width, 1) and not np.isnan(start).any(), "lacks its start")
+        return
+    is_usable = isinstance(init, TreeModel) and init.n_features_in_ == model.n_features_in_
+    at.require(is_usable and hasattr(init, "predict"), "lacks its start")
+    if is_classifier(model):
+        _check_knows_labels(init, n_classes, at)
+
+
+def _check_runs(runs: list[range], n_members: int, at: Place) -> None:
+    """Each fit of a warm start added the next few members."""
+    bounds = [0, *(run.stop for run in runs)]
+    are_joined = [run.start for run in runs] == bounds[:-1] and all(runs)
+    at.require(are_joined and bounds[-1] == n_members, "miscounts its members")
+
+
+def _check_rows(model: Any, draws: Any, at: Place) -> None:
+    fingerprint = model._fitted.fingerprint
+    at.require(fingerprint is not None, "lacks the fingerprint of its data")
+    n_rows = fingerprint.n_rows
+    are_there = draws.n_rows == n_rows if draws.rows is None else draws.rows[-1] < n_rows
+    at.require(are_there, "draws rows that its data lacked")
+
+
+def _check_knows_labels(member: Any, n_classes: int, at: Place) -> None:
+    own: Any = getattr(member, "classes_", None)
+    are_labels = isinstance(own, np.ndarray) and own.dtype.kind in "iu"
+    at.require(
+        are_labels and 0 <= own.min() <= own.max() < n_classes, "has a member of other classes"
+    )

@@ -1,0 +1,120 @@
+"""The form of an estimator: the name of its kind, its parameters, and what a fit left in it."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from sklearn import config_context
+
+from gpuforest.estimators.parameters import ParameterError, check_parameters
+from gpuforest.io.model_file.forms import (
+    TEXT,
+    Field,
+    Form,
+    Place,
+    dict_of,
+    read_fields,
+    record,
+    write_fields,
+)
+from gpuforest.io.model_file.values import VALUE, instance_of
+
+Check = Callable[[Any, Place], None]
+
+# What scikit-learn's `set_output` and `set_fit_request` leave in an estimator.
+_OUTPUT, _REQUESTS = "_sklearn_output_config", "_metadata_request"
+_AS_IT_IS = Form(lambda value, at: value, lambda data, at: data)
+_ESTIMATOR = record(
+    dict,
+    kind=TEXT,
+    parameters=_AS_IT_IS,
+    state=_AS_IT_IS,
+    output=Field("output", TEXT, may_be_absent=True),
+    requests=Field(
+        "requests", dict_of(dict_of(instance_of(bool, str, type(None)))), may_be_absent=True
+    ),
+)
+_ROUTED_METHODS = ("fit", "predict", "predict_proba", "transform", "score")
+
+
+class Kind(NamedTuple):
+    """An estimator class, its fitted attributes by their names in a file, and what they must meet.
+
+    A check gets the whole loaded estimator, and calls `at.require`. It covers all that the forms
+    of single attributes cannot: sizes that must agree, and indices that must stay in range.
+    """
+
+    cls: type
+    state: Mapping[str, Field]
+    checks: tuple[Check, ...]
+
+
+def estimator_form(kinds: Mapping[str, Kind]) -> Form:
+    """Any estimator of these kinds, fitted or not. `kinds` may still be filled afterwards."""
+
+    def write_parameter(value: Any, at: Place) -> Any:
+        is_estimator = hasattr(value, "fit") and not isinstance(value, type)
+        return {"estimator": write(value, at)} if is_estimator else VALUE.write(value, at)
+
+    def read_parameter(data: Any, at: Place) -> Any:
+        is_estimator = type(data) is dict and data.keys() == {"estimator"}
+        return read(data["estimator"], at) if is_estimator else VALUE.read(data, at)
+
+    @cache
+    def parameters(cls: Any) -> dict[str, Field]:
+        # A parameter that is younger than the file has its default.
+        form = Form(write_parameter, read_parameter)
+        return {x.name: Field(x.name, form, may_be_absent=True) for x in dataclasses.fields(cls)}
+
+    def write(model: Any, at: Place) -> Any:
+        name = next((name for name, kind in kinds.items() if kind.cls is type(model)), None)
+        if name is None:
+            at.fail(
+                f"is a {type(model).__module__}.{type(model).__qualname__}, but a model file holds "
+                "only gpuforest's own estimators. Use pickle for this model"
+            )
+        state, fields = dict(vars(model)), parameters(kinds[name].cls)
+        chosen = {parameter: state.pop(parameter) for parameter in fields}
+        stored = {"kind": name, "parameters": write_fields(fields, chosen, at / "parameters")}
+        stored |= _settings(state.pop(_OUTPUT, {}), state.pop(_REQUESTS, None))
+        stored["state"] = write_fields(kinds[name].state, state, at / "state") or None
+        return _ESTIMATOR.write(stored, at)
+
+    def read(data: Any, at: Place) -> Any:
+        stored = _ESTIMATOR.read(data, at)
+        at.require(stored["kind"] in kinds, f"is of the unknown kind {stored['kind']!r:.60}")
+        cls, state, checks = kinds[stored["kind"]]
+        model = cls(**read_fields(parameters(cls), stored["parameters"], at / "parameters"))
+        _set_up(model, stored, at)
+        if stored["state"] is not None:
+            vars(model).update(read_fields(state, stored["state"], at / "state"))
+            for check in checks:
+                check(model, at / "state")
+        return model
+
+    return Form(write, read)
+
+
+def _settings(output: dict[str, str], requests: Any) -> dict[str, Any]:
+    settings: dict[str, Any] = {"output": output["transform"]} if "transform" in output else {}
+    if requests is not None:
+        asked = {method: dict(getattr(requests, method).requests) for method in _ROUTED_METHODS}
+        settings["requests"] = {method: names for method, names in asked.items() if names}
+    return settings
+
+
+def _set_up(model: Any, stored: dict[str, Any], at: Place) -> None:
+    try:
+        check_parameters(model)
+    except ParameterError as error:
+        at.fail(f"has a wrong parameter: {str(error).rstrip('.'):.300}")
+    try:
+        if "output" in stored:
+            model.set_output(transform=stored["output"])
+        for method, names in stored.get("requests", {}).items():
+            at.require(method in _ROUTED_METHODS, f"routes metadata to {method!r:.60}")
+            with config_context(enable_metadata_routing=True):
+                getattr(model, f"set_{method}_request")(**names)
+    except (AttributeError, TypeError, ValueError) as error:
+        at.fail(f"has a setting that it does not take ({error!s:.300})")

@@ -1,0 +1,229 @@
+"""The forms of the records that fitted estimators keep beside their trees."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+from gpuforest.core import criteria
+from gpuforest.core.elementwise import Array
+from gpuforest.engine import losses
+from gpuforest.engine.bagging import Drawing
+from gpuforest.estimators.base import Fitted
+from gpuforest.estimators.members import RowDraws
+from gpuforest.io.model_file.forms import (
+    COUNT,
+    FLAG,
+    FLOATS,
+    Field,
+    Form,
+    array,
+    choice,
+    converted,
+    dict_of,
+    integer,
+    list_of,
+    named,
+    optional,
+    record,
+    where,
+)
+from gpuforest.io.model_file.trees import FOREST
+from gpuforest.io.model_file.values import VALUE, instance_of
+from gpuforest.tables import schema
+from gpuforest.tables.fingerprint import Digest, Fingerprint
+
+NUMBER = instance_of(float)
+SEED = integer(0, 2**63 - 1)
+MEMBERS = converted(
+    record(dict, start=integer(), stop=COUNT),
+    lambda x: {"start": x.start, "stop": x.stop},
+    lambda x: range(x["start"], x["stop"]),
+)
+CRITERION = named(
+    {
+        "gini": criteria.GINI,
+        "entropy": criteria.ENTROPY,
+        "squared_error": criteria.SQUARED_ERROR,
+        "absolute_error": criteria.ABSOLUTE_ERROR,
+        "poisson": criteria.POISSON,
+    }
+)
+
+
+def shared_list(form: Form) -> Form:
+    """A long list of a few objects, each of which is stored once."""
+
+    def to_stored(values: list[Any]) -> dict[str, Any]:
+        distinct = {id(value): value for value in values}
+        place = {identity: place for place, identity in enumerate(distinct)}
+        places = np.array([place[id(value)] for value in values], dtype=np.uint32)
+        return {"distinct": distinct.values(), "places": places}
+
+    stored = record(dict, distinct=list_of(form), places=array("uint32"))
+    return converted(stored, to_stored, lambda x: [x["distinct"][i] for i in x["places"].tolist()])
+
+
+# The trees, and what a warm start needs.
+
+
+def _is_sampling(value: object) -> bool:
+    parts = value if isinstance(value, tuple) and len(value) == 2 else (value,)
+    return all(isinstance(part, int | None) for part in parts)
+
+
+_CHECKSUM = integer(0, 2**64 - 1)
+_DIGEST = record(Digest, glance=_CHECKSUM, whole=optional(_CHECKSUM))
+FITTED = record(
+    Fitted,
+    forest=optional(FOREST),
+    seed=SEED,
+    fingerprint=optional(record(Fingerprint, n_rows=integer(1, 2**62), digests=dict_of(_DIGEST))),
+    sampling=where(VALUE, _is_sampling, "must be whole numbers"),
+)
+
+
+# How members drew their rows.
+
+
+def _can_draw(rows: Array | None, weights: Array | None, n_rows: int) -> bool:
+    are_rising = rows is None or (
+        len(rows) == n_rows and rows.min() >= 0 and np.all(rows[1:] > rows[:-1])
+    )
+    return bool(are_rising) and (
+        weights is None or (len(weights) == n_rows and 0 < weights.min() <= weights.max() < np.inf)
+    )
+
+
+_ROWS = {"n_rows": integer(1, 2**62), "rows": optional(array("int64")), "weights": optional(FLOATS)}
+ROW_DRAWS = where(
+    record(RowDraws, **_ROWS, n_draws=optional(COUNT), with_replacement=FLAG),
+    lambda x: (
+        _can_draw(x.rows, x.weights, x.n_rows)
+        and (x.with_replacement or (x.n_draws or 0) <= x.n_rows)
+    ),
+    "cannot be drawn",
+)
+DRAWING = where(
+    record(
+        Drawing,
+        **_ROWS,
+        n_draws=COUNT,
+        with_replacement=Field("repeats_rows", FLAG),
+        seed=SEED,
+        members=MEMBERS,
+        n_features=COUNT,
+        n_pooled_features=Field("n_pooled", COUNT),
+        repeats_features=FLAG,
+    ),
+    lambda x: (
+        _can_draw(x.rows, x.weights, x.n_rows)
+        and (x.repeats_rows or x.n_draws <= x.n_rows)
+        and x.n_pooled <= x.n_features
+    ),
+    "cannot be drawn",
+)
+
+
+# Gradient boosting.
+
+
+def _loss(cls: type, **parts: Form | Field) -> tuple[type, Form]:
+    return cls, record(cls, **parts)
+
+
+def _multinomial(n_outputs: int) -> losses.Multinomial:
+    return losses.Multinomial(n_outputs)
+
+
+LOSS = choice(
+    squared_error=_loss(losses.SquaredError),
+    quantile=_loss(losses.Pinball, level=NUMBER, factor=NUMBER),
+    huber=_loss(losses.Huber, level=NUMBER, reach=NUMBER),
+    exponential=_loss(losses.Exponential),  # before the class that it extends
+    binomial=_loss(losses.Binomial),
+    multinomial=(
+        losses.Multinomial,
+        record(_multinomial, n_classes=Field("n_outputs", integer(3))),
+    ),
+)
+
+
+def _prior(shares: Array) -> DummyClassifier:
+    labels = np.arange(len(shares))
+    prior = DummyClassifier(strategy="prior").fit(labels[:, None], labels)
+    prior.class_prior_ = shares
+    return prior
+
+
+def _constant(strategy: str, quantile: Any, value: Array) -> DummyRegressor:
+    constant = DummyRegressor(strategy=strategy, quantile=quantile).fit(np.zeros((1, 1)), [0.0])
+    constant.constant_ = value.reshape(1, 1)
+    return constant
+
+
+def _dummy(stored: Form, to_stored: Callable[[Any], Any], build: Callable[..., Any]) -> Form:
+    """scikit-learn's dummies are fitted afresh, so that they suit the release that is installed."""
+    return converted(stored, to_stored, lambda parts: build(**parts))
+
+
+PRIOR = _dummy(record(dict, shares=FLOATS), lambda x: {"shares": x.class_prior_}, _prior)
+CONSTANT = _dummy(
+    record(
+        dict,
+        strategy=named({"mean": "mean", "quantile": "quantile"}),
+        quantile=VALUE,
+        value=array("float64", 2),
+    ),
+    lambda x: {"strategy": x.strategy, "quantile": x.quantile, "value": x.constant_},
+    _constant,
+)
+
+
+# The columns. A kind is stored as its place in this list, so new ones go at the end.
+
+_COLUMN_KINDS = (
+    schema.NUMBER,
+    schema.BOOLEAN,
+    schema.CATEGORY,
+    schema.ORDERED,
+    schema.DATETIME,
+    schema.ZONED,
+    schema.DURATION,
+    schema.TIME,
+    schema.EMPTY,
+)
+_DETAILS = record(
+    dict, feature=integer(), levels=instance_of(list), origin=instance_of(int), nudges=VALUE
+)
+
+
+def _stored_schema(known: schema.Schema) -> dict[str, Any]:
+    kinds, details = np.zeros(len(known.columns), dtype=np.uint8), []
+    for feature, (_, kind, levels, origin, nudges) in known.special.items():
+        kinds[feature] = _COLUMN_KINDS.index(kind)
+        steps = list(map(list, nudges))
+        details.append({"feature": feature, "levels": [*levels], "origin": origin, "nudges": steps})
+    return {"names": known.names and list(known.names), "kinds": kinds, "details": details}
+
+
+def _schema_of(stored: dict[str, Any]) -> schema.Schema:
+    kinds, details = stored["kinds"], stored["details"]
+    if not {x["feature"] for x in details}.issuperset(np.flatnonzero(kinds).tolist()):
+        raise ValueError("a column lacks its details")
+    special = [
+        [x["feature"], _COLUMN_KINDS[kinds[x["feature"]]], x["levels"], x["origin"], x["nudges"]]
+        for x in details
+    ]
+    whole = {"n_features": len(kinds), "names": stored["names"], "special": special}
+    return schema.Schema.from_json(whole)
+
+
+SCHEMA = converted(
+    record(
+        dict, names=optional(instance_of(list)), kinds=array("uint8"), details=list_of(_DETAILS)
+    ),
+    _stored_schema,
+    _schema_of,
+)

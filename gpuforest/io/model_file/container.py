@@ -1,16 +1,15 @@
 """The file itself: a safetensors file of arrays and one JSON document, with a checksum."""
 
 import json
-import os
 import stat
 import zlib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpuforest.core.elementwise import Array
+from gpuforest.io.atomic import replacing
 
 VERSION = 1
 
@@ -31,7 +30,8 @@ def write_file(path: Path, document: Any, arrays: dict[str, Array]) -> None:
     text = json.dumps(document, allow_nan=False, separators=(",", ":"))
     arrays = arrays | {_DOCUMENT: np.frombuffer(text.encode(), dtype=np.uint8)}
     stamp = json.dumps({"version": VERSION, "crc32": _checksum(VERSION, arrays)})
-    _replace(path, save(arrays, metadata={_STAMP: stamp}))
+    with replacing(path) as file:
+        file.write(save(arrays, metadata={_STAMP: stamp}))
 
 
 def read_file(path: Path) -> tuple[Any, dict[str, Array]]:
@@ -81,24 +81,3 @@ def _checksum(version: int, arrays: dict[str, Array]) -> int:
         label = f"{name} {array.dtype.kind}{array.itemsize} {list(array.shape)}\n"
         checksum = zlib.crc32(array, zlib.crc32(label.encode(), checksum))
     return checksum
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """Write beside the file and then rename, so that it is at all times the old one or the new."""
-    target = Path(os.path.realpath(path))  # a link keeps pointing at the model
-    if target.exists() and not target.is_file():
-        raise OSError(f"{str(path)!r} is a folder, pipe or device. Pass the path of a file.")
-    draft = target.with_name(f".gpuforest-{os.urandom(8).hex()}.tmp")
-    try:
-        with draft.open("xb") as file:
-            with suppress(FileNotFoundError):  # a new file has what the umask allows
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         ExtraTreeRegressor,
     )
     from gpuforest.io.model_file import load, save
+    from gpuforest.io.onnx.export import to_onnx
     from gpuforest.io.scikit import to_sklearn
 
 # Each name is imported on first use: scikit-learn takes a second, which `gpuforest --help` saves.
@@ -47,6 +48,7 @@ _EXPORTS = {
         "ExtraTreeRegressor",
     ),
     "io.model_file": ("load", "save"),
+    "io.onnx.export": ("to_onnx",),
     "io.scikit": ("to_sklearn",),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}

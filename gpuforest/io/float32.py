@@ -23,7 +23,7 @@ def impossible_split(forest: Forest) -> tuple[int, str] | None:
     for split in np.flatnonzero(is_huge | ((size > 0) & (size < _SMALLEST / 2)))[:1]:
         reason = f"at {float(threshold[split])!r}, which is out of the range of float32"
         return int(branches.feature[split]), reason
-    for upper, lower in _repeated_cuts(forest)[:1]:
+    for upper, lower in repeated_cuts(forest, *_float32_cuts(forest))[:1]:
         low, high = sorted(threshold[[upper, lower]].tolist())
         return int(branches.feature[upper]), f"at {low!r} and at {high!r}, with no float32 between"
     return None
@@ -37,17 +37,21 @@ def features_of_large_integers(forest: Forest) -> Array:
     return np.unique(branches.feature[large[size[large] % 1 == 0.5]])
 
 
-def _repeated_cuts(forest: Forest) -> Array:
-    """Pairs of a split and one below it that part all float32 alike, as (n_pairs, 2)."""
+def _float32_cuts(forest: Forest) -> tuple[Array, Array]:
+    """The splits in range, and numbers that are equal where they part all float32 alike."""
     branches = forest.on_host().branches
     finite = np.flatnonzero(np.abs(branches.threshold) <= _LARGEST)
     threshold = branches.threshold[finite]
     below = threshold.astype(np.float32)
     below[below > threshold] = np.nextafter(below[below > threshold], np.float32(-np.inf))
-    cut = branches.feature[finite].astype(np.int64) << 32 | (below + 0).view(np.uint32)
+    return finite, branches.feature[finite].astype(np.int64) << 32 | (below + 0).view(np.uint32)
+
+
+def repeated_cuts(forest: Forest, splits: Array, cut: Array) -> Array:
+    """Among rising `splits`, pairs of one and another below it with one `cut`: (n_pairs, 2)."""
     order = np.argsort(cut, stable=True)
     is_repeat = np.diff(cut[order]) == 0
-    pairs = finite[np.stack([order[:-1][is_repeat], order[1:][is_repeat]], axis=1)]
+    pairs = splits[np.stack([order[:-1][is_repeat], order[1:][is_repeat]], axis=1)]
 
     # In preorder, the splits below one come straight after it.
     children = child_places(forest)

@@ -1,0 +1,188 @@
+"""What each kind of estimator makes of its trees."""
+
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import Forest
+from gpuforest.core.subset import trees_between
+from gpuforest.engine.combine import scaled
+from gpuforest.engine.losses import Exponential
+from gpuforest.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+from gpuforest.estimators.embedding import RandomTreesEmbedding
+from gpuforest.estimators.forest import ForestClassifier
+from gpuforest.estimators.isolation_forest import IsolationForest
+from gpuforest.estimators.stagewise import GradientBoosting
+from gpuforest.io.onnx.graph import Graph, Value
+from gpuforest.io.onnx.trees import of_each_tree, totals
+
+
+class Output(NamedTuple):
+    value: Value
+    shape: tuple[int, ...] = ()  # of one row
+    dtype: Any = np.float64
+
+
+Outputs = dict[str, Output]
+
+
+def outputs_of(graph: Graph, model: Any, X: Value) -> Outputs:
+    """The model's answers by name, from the engine's float64 matrix."""
+    forest = model._forest.on_host()
+    for kind, write in _WRITERS.items():
+        if isinstance(model, kind):
+            return write(graph, model, forest, X)
+    if is_classifier(model):
+        return _classes(graph, model, forest, X)
+    return _quantities(graph, _mean(graph, forest, X), forest.n_outputs)
+
+
+def _mean(graph: Graph, forest: Forest, X: Value, columns: range | None = None) -> Value:
+    return graph.op("Div", totals(graph, forest, X, columns), float(forest.n_trees))
+
+
+def _quantities(graph: Graph, values: Value, n_targets: int) -> Outputs:
+    if n_targets > 1:
+        return {"prediction": Output(values, (n_targets,))}
+    return {"prediction": Output(_flat(graph, values))}
+
+
+def _classes(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
+    if isinstance(model, ForestClassifier):
+        forest = model._voters(forest)
+    if forest.class_counts:
+        return _several_classes(graph, model.classes_, _mean(graph, forest, X))
+    if forest.n_outputs == 2:  # one amount for each leaf is all that it takes
+        second = totals(graph, forest, X, range(1, 2))
+        sums = _with_first(graph, second, float(forest.n_trees))
+        shares = graph.op("Div", sums, float(forest.n_trees))
+    else:
+        shares = _mean(graph, forest, X)
+    return {
+        "label": _likeliest(graph, shares, model.classes_),
+        "probabilities": Output(shares, (forest.n_outputs,)),
+    }
+
+
+def _several_classes(graph: Graph, classes: list[Array], shares: Value) -> Outputs:
+    bounds = list(accumulate(map(len, classes), initial=0))
+    parts = [graph.op("Slice", shares, [start], [stop], [1]) for start, stop in pairwise(bounds)]
+    labels = graph.op("Concat", *(graph.op("ArgMax", part, axis=1) for part in parts), axis=1)
+    label = _class_of(graph, graph.op("Add", labels, bounds[:-1]), np.concatenate(classes))
+    return {"label": label._replace(shape=(len(classes),))} | {
+        f"probabilities_{number}": Output(part, (len(classes[number]),))
+        for number, part in enumerate(parts)
+    }
+
+
+def _likeliest(graph: Graph, scores: Value, classes: Array) -> Output:
+    return _class_of(graph, graph.op("ArgMax", scores, axis=1, keepdims=0), classes)
+
+
+def _class_of(graph: Graph, labels: Value, classes: Array) -> Output:
+    if classes.dtype.kind == "O" and not isinstance(classes[0], str):
+        classes = np.array(classes.tolist())
+    is_text = all(isinstance(x, str) for x in classes.tolist())
+    if not is_text and (classes.dtype.kind not in "biuf" or classes.dtype.itemsize > 8):
+        raise ValueError(
+            f"ONNX has no type for classes such as {classes[-1]!r}. Fit on their text, or on "
+            "numbers that stand for them."
+        )
+    classes = classes.astype(object if is_text else classes.dtype.newbyteorder("="))
+    return Output(graph.op("Gather", classes, labels), (), classes.dtype)
+
+
+def _with_first(graph: Graph, second: Value, total: float = 1.0) -> Value:
+    return graph.op("Concat", graph.op("Sub", total, second), second, axis=1)
+
+
+def _flat(graph: Graph, column: Value) -> Value:
+    return graph.op("Squeeze", column, [1])
+
+
+def _adaboost_classes(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
+    n_classes = len(model.classes_)
+    votes = totals(graph, model._voting_forest(), X, range(n_classes))
+    n_others = max(1, n_classes - 1)
+    shares = graph.op("Softmax", graph.op("Mul", votes, n_classes / n_others**2), axis=1)
+    if n_classes == 2:
+        decision = Output(
+            graph.op("ReduceSum", graph.op("Mul", votes, [-2.0, 2.0]), [1], keepdims=0)
+        )
+    else:
+        lead = graph.op("Sub", votes, graph.op("Div", graph.op("Sub", 1.0, votes), float(n_others)))
+        decision = Output(graph.op("Mul", lead, float(n_classes > 1)), (n_classes,))
+    return {
+        "label": _likeliest(graph, votes, model.classes_),
+        "probabilities": Output(shares, (n_classes,)),
+        "decision": decision,
+    }
+
+
+def _adaboost_quantity(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
+    median = partial(_weighted_median, says=model.estimator_weights_[: forest.n_trees])
+    return _quantities(graph, of_each_tree(graph, forest, X, forest.leaves.mean, median), 1)
+
+
+def _weighted_median(graph: Graph, values: Value, says: Array) -> Value:
+    rising, trees = graph.node("TopK", [values, [len(says)]], {"largest": 0}, n_outputs=2).output
+    reached = graph.op("CumSum", graph.op("Gather", says, trees), 1)
+    half = graph.op("Mul", graph.op("Gather", reached, [-1], axis=1), 0.5)
+    is_past = graph.cast(graph.op("GreaterOrEqual", reached, half), np.int32)
+    return graph.op("GatherElements", rising, graph.op("ArgMax", is_past, axis=1), axis=1)
+
+
+def _boosted(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
+    loss, _, start, stages = model._history
+    forest = scaled(forest, np.tile(stages[:, 0], len(start)))
+    series = pairwise(range(0, forest.n_trees + 1, len(stages)))
+    sums = [totals(graph, trees_between(forest, *trees), X) for trees in series]
+    raw = graph.op("Add", graph.op("Concat", *sums, axis=1), start.T)
+    if not is_classifier(model):
+        return _quantities(graph, raw, 1)
+    if len(sums) > 1:
+        scores, decision = raw, Output(raw, (len(sums),))
+    else:  # the first class has the score 0
+        log_odds = graph.op("Mul", raw, 2.0) if isinstance(loss, Exponential) else raw
+        scores, decision = graph.op("Pad", log_odds, [0, 1, 0, 0]), Output(_flat(graph, raw))
+    return {
+        "label": _likeliest(graph, scores, model.classes_),
+        "probabilities": Output(graph.op("Softmax", scores, axis=1), (len(model.classes_),)),
+        "decision": decision,
+    }
+
+
+def _anomalies(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
+    score = graph.op("Neg", graph.op("Pow", 2.0, _flat(graph, _mean(graph, forest, X))))
+    decision = graph.op("Sub", score, float(model.offset_))
+    label = graph.op("Where", graph.op("Less", decision, 0.0), -1, 1)
+    return {
+        "label": Output(label, (), np.int64),
+        "score": Output(score),
+        "decision": Output(decision),
+    }
+
+
+def _embedding(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
+    def one_hot(graph: Graph, leaves: Value) -> Value:
+        shape = graph.op("Concat", graph.op("Shape", leaves, end=1), [forest.n_leaves], axis=0)
+        zeros = graph.op("Expand", 0.0, shape)
+        ones = graph.op("Expand", 1.0, graph.op("Shape", leaves))
+        return graph.op("ScatterElements", zeros, graph.cast(leaves, np.int64), ones, axis=1)
+
+    numbers = np.arange(forest.n_leaves, dtype=np.float64)
+    embedding = of_each_tree(graph, forest, X, numbers, one_hot)
+    return {"embedding": Output(embedding, (forest.n_leaves,))}
+
+
+_WRITERS = {
+    AdaBoostClassifier: _adaboost_classes,
+    AdaBoostRegressor: _adaboost_quantity,
+    GradientBoosting: _boosted,
+    IsolationForest: _anomalies,
+    RandomTreesEmbedding: _embedding,
+}

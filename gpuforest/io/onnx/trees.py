@@ -1,0 +1,229 @@
+"""A forest as TreeEnsemble operators.
+
+A leaf of that operator adds one amount to one column. Ours may add to several, which takes one of
+two forms, whichever is smaller:
+
+- Layers. The nth copy of a tree adds the nth cell of each leaf, and has no branches without one.
+- A table. The operator finds each tree's leaf, and the leaf's row is looked up.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest.backends.array.predict import Cells, has_cells, leaf_cells
+from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import ClassLeaves, Forest
+from gpuforest.core.subset import trees_between
+from gpuforest.core.topology import child_places, root_places, split_levels
+from gpuforest.io.onnx.graph import ML_DOMAIN, Graph, Value
+from gpuforest.io.onnx.ranks import n_ranked_cells, with_ranks
+
+# An operator takes every row through all its trees, so it is fast only if they fit in the cache.
+_LEAVES_OF_A_GROUP = 2**16
+_LEAST_BYTES_OF_A_SPLIT = 21
+
+
+class Layer(NamedTuple):
+    """One copy of each tree."""
+
+    column: Array  # (n_leaves,) int64; where each leaf adds
+    amount: Array  # (n_leaves,) float64
+    is_kept: Array  # (n_splits,) bool; False where no leaf below adds anything
+
+
+class Nodes(NamedTuple):
+    """Trees as the operator has them. It calls a leaf an *entry* here, since leaves share them."""
+
+    roots: Array  # (n_trees,) int64
+    feature: Array  # (n_splits,) int64
+    threshold: Array  # (n_splits,) float64
+    missing_left: Array  # (n_splits,) bool
+    children: Array  # (n_splits, 2) int64; a split, or ~entry
+    column: Array  # (n_entries,) int64
+    amount: Array  # (n_entries,) float64
+
+
+def check_size(graph: Graph, forest: Forest) -> None:
+    """Refuse a forest that is far too large, before any work."""
+    bytes_of_a_leaf = 0 if isinstance(forest.leaves, ClassLeaves) else 8 * forest.n_outputs
+    n_splits = forest.n_leaves - forest.n_trees
+    graph.check_room(n_splits * (_LEAST_BYTES_OF_A_SPLIT + bytes_of_a_leaf))
+
+
+def totals(graph: Graph, forest: Forest, X: Value, columns: range | None = None) -> Value:
+    """What the trees add up to, in all columns or in some: (n_rows, n_columns) float64."""
+    columns = columns or range(forest.n_outputs)
+    # Each group writes a whole result, which costs more than cache misses if that is wide.
+    groups = _groups(forest, _LEAVES_OF_A_GROUP * max(1, len(columns) // 16))
+    plans = [_plan_total(group, columns) for group in groups]
+
+    def step(graph: Graph, X: Value) -> Value:
+        total = plans[0][0](graph, X)
+        for write, _ in plans[1:]:
+            total = graph.op("Add", total, write(graph, X))
+        return total
+
+    n_cells = sum(n for _, n in plans) + sum(map(n_ranked_cells, groups))
+    return graph.in_blocks(X, n_cells, step)
+
+
+def of_each_tree(
+    graph: Graph, forest: Forest, X: Value, amount: Array, then: Callable[[Graph, Value], Value]
+) -> Value:
+    """What `then` makes of the (n_rows, n_trees) amounts of the leaves that the rows reach."""
+    groups = _groups(forest, _LEAVES_OF_A_GROUP)
+    amounts = np.split(amount, np.cumsum([group.n_leaves for group in groups[:-1]], dtype=int))
+
+    def step(graph: Graph, X: Value) -> Value:
+        parts = [_side_by_side(graph, X, *x) for x in zip(groups, amounts, strict=True)]
+        return then(graph, graph.op("Concat", *parts, axis=1))
+
+    return graph.in_blocks(X, 8 * forest.n_trees + sum(map(n_ranked_cells, groups)), step)
+
+
+def _groups(forest: Forest, n_leaves: int) -> list[Forest]:
+    firsts = np.flatnonzero(np.diff(forest.leaf_start[:-1] // n_leaves, prepend=-1)).tolist()
+    return [trees_between(forest, *trees) for trees in pairwise([*firsts, forest.n_trees])]
+
+
+def _plan_total(forest: Forest, columns: range) -> tuple[Callable[[Graph, Value], Value], int]:
+    """What writes the total of a group of trees, and the numbers that it holds for each row."""
+    n_cells = np.diff(_cells(forest, columns).start)
+    n_layers = _most_below(forest, n_cells)
+    bytes_of_layers = (_LEAST_BYTES_OF_A_SPLIT + 10) * int((n_layers - 1).sum())
+    if n_cells.max() <= 1 or bytes_of_layers < 8 * len(columns) * forest.n_leaves:
+        return partial(_sum_of_layers, forest, columns), 2 * len(columns)
+    return partial(_sum_of_rows, forest, columns), (forest.n_trees + 2) * (len(columns) + 2)
+
+
+def _cells(forest: Forest, columns: range) -> Cells:
+    """The cells in these columns, which are numbered from 0."""
+    if not has_cells(forest):
+        start = np.arange(forest.n_leaves + 1)
+        return Cells(start, np.zeros(forest.n_leaves, dtype=np.int32), forest.leaves.mean)
+    start, column, amount = cells = leaf_cells(forest)
+    if len(columns) == forest.n_outputs:
+        return cells
+    is_wanted = (column >= columns.start) & (column < columns.stop)
+    start = np.concatenate([[0], np.cumsum(is_wanted)])[start]
+    return Cells(start, column[is_wanted] - columns.start, amount[is_wanted])
+
+
+def _most_below(forest: Forest, of_leaves: Array) -> Array:
+    """For each split, the largest of these numbers among its leaves, and at least 1."""
+    n_splits = forest.n_leaves - forest.n_trees
+    most = np.concatenate([np.ones(n_splits, dtype=np.int64), np.maximum(of_leaves, 1)])
+    if of_leaves.max() > 1:
+        children = child_places(forest)
+        for level in reversed(split_levels(children, root_places(forest))):
+            most[level] = np.maximum(*most[children[level].T])
+    return most[:n_splits]
+
+
+def _sum_of_layers(forest: Forest, columns: range, graph: Graph, X: Value) -> Value:
+    cells = _cells(forest, columns)
+    n_cells = np.diff(cells.start)
+    n_layers = _most_below(forest, n_cells)
+    graph.check_room(_LEAST_BYTES_OF_A_SPLIT * int(n_layers.sum()))
+    column, amount = np.append(cells.column, 0).astype(np.int64), np.append(cells.amount, 0.0)
+
+    def layer(number: int) -> Layer:
+        cell = np.where(n_cells > number, cells.start[:-1] + number, -1)
+        return Layer(column[cell], amount[cell], n_layers > number)
+
+    return _operator(graph, X, forest, map(layer, range(max(1, n_cells.max()))), len(columns))
+
+
+def _sum_of_rows(forest: Forest, columns: range, graph: Graph, X: Value) -> Value:
+    graph.check_room(8 * forest.n_leaves * len(columns))
+    cells, leaf = _cells(forest, columns), np.arange(forest.n_leaves)
+    table = np.zeros((forest.n_leaves, len(columns)))
+    table[np.repeat(leaf, np.diff(cells.start)), cells.column] = cells.amount
+    leaves = graph.cast(_side_by_side(graph, X, forest, leaf.astype(np.float64)), np.int64)
+    rows = graph.op("Gather", table, graph.op("Transpose", leaves))
+    return graph.op("ReduceSum", rows, [0], keepdims=0)
+
+
+def _side_by_side(graph: Graph, X: Value, forest: Forest, amount: Array) -> Value:
+    tree = np.repeat(np.arange(forest.n_trees), np.diff(forest.leaf_start))
+    is_kept = np.ones(forest.n_leaves - forest.n_trees, dtype=bool)
+    return _operator(graph, X, forest, [Layer(tree, amount, is_kept)], forest.n_trees)
+
+
+def _operator(
+    graph: Graph, X: Value, forest: Forest, layers: Iterable[Layer], n_columns: int
+) -> Value:
+    X, feature = with_ranks(graph, X, forest)
+    nodes = _joined([_nodes(forest, feature, layer, n_columns) for layer in layers])
+    is_leaf = nodes.children < 0
+    ids = np.where(is_leaf, ~nodes.children, nodes.children)
+    attributes = {
+        "n_targets": n_columns,
+        "tree_roots": nodes.roots,
+        "nodes_featureids": nodes.feature,
+        "nodes_splits": nodes.threshold,
+        "nodes_modes": np.zeros(len(nodes.feature), dtype=np.uint8),  # x <= threshold
+        "nodes_missing_value_tracks_true": nodes.missing_left,
+        "nodes_truenodeids": ids[:, 0],
+        "nodes_trueleafs": is_leaf[:, 0],
+        "nodes_falsenodeids": ids[:, 1],
+        "nodes_falseleafs": is_leaf[:, 1],
+        "leaf_targetids": nodes.column,
+        "leaf_weights": nodes.amount,
+    }
+    return graph.node("TreeEnsemble", [X], attributes, domain=ML_DOMAIN).output[0]
+
+
+def _nodes(forest: Forest, feature: Array, layer: Layer, n_columns: int) -> Nodes:
+    """Entry 0 adds nothing, entry 1 + c adds 1.0 to column c, and other leaves have their own."""
+    has_own = (layer.amount != 0) & (layer.amount != 1)
+    entry = np.where(
+        has_own, n_columns + np.cumsum(has_own), (layer.column + 1) * (layer.amount == 1)
+    )
+    kept = np.flatnonzero(layer.is_kept)
+    child_at = np.concatenate([np.where(layer.is_kept, np.cumsum(layer.is_kept) - 1, ~0), ~entry])
+    return Nodes(
+        child_at[root_places(forest)],
+        feature[kept],
+        forest.branches.threshold[kept],
+        forest.branches.missing_left[kept],
+        child_at[child_places(forest).take(kept, axis=0)],
+        np.concatenate([[0], np.arange(n_columns), layer.column[has_own]]),
+        np.concatenate([[0.0], np.ones(n_columns), layer.amount[has_own]]),
+    )
+
+
+def _joined(layers: list[Nodes]) -> Nodes:
+    n_splits = n_entries = 0
+    for layer in layers:
+        if n_entries:
+            for ids in layer.roots, layer.children:
+                ids += np.where(ids < 0, -n_entries, n_splits)
+        n_splits, n_entries = n_splits + len(layer.feature), n_entries + len(layer.amount)
+    return _with_sound_roots(Nodes(*map(np.concatenate, zip(*layers, strict=True))))
+
+
+def _with_sound_roots(nodes: Nodes) -> Nodes:
+    """Every root as a split with two different children.
+
+    A root must be a split. The standard lets both children be one leaf, but onnxruntime then
+    takes the root's number for the leaf's.
+    """
+    lone = nodes.roots[nodes.roots < 0]
+    roots = np.concatenate(
+        [nodes.roots[nodes.roots >= 0], len(nodes.feature) + np.arange(len(lone))]
+    )
+    children = np.concatenate([nodes.children, np.stack([lone, lone], axis=1)])
+    twins = roots[children[roots, 0] == children[roots, 1]]
+    entries = np.concatenate([np.arange(len(nodes.amount)), ~children[twins, 1]])
+    children[twins, 1] = ~np.arange(len(nodes.amount), len(entries))
+    splits = (
+        np.pad(x, (0, len(lone))) for x in (nodes.feature, nodes.threshold, nodes.missing_left)
+    )
+    feature, threshold, missing_left = splits
+    column, amount = nodes.column[entries], nodes.amount[entries]
+    return Nodes(roots, feature, threshold, missing_left, children, column, amount)

@@ -17,7 +17,7 @@ from gpuforest.engine.edit import some_trees
 from gpuforest.engine.losses import softmax
 from gpuforest.engine.sampling import Bootstrap
 from gpuforest.estimators import training as trainings
-from gpuforest.estimators.clones import as_any_table, one_hot, seeded_clone
+from gpuforest.estimators.clones import one_hot, seeded_clone
 from gpuforest.estimators.faces import Classifier, Regressor
 from gpuforest.estimators.parameters import (
     Parameter,
@@ -114,7 +114,7 @@ class AdaBoostClassifier(Classifier, AdaBoost):
         return self._forest.cached("votes", lambda: weighted_votes(self._forest, self._shares))
 
     def _votes_of_clones(self, X: Any) -> Iterator[Array]:
-        table = self._checked(X, as_any_table)
+        table = self._table_for_clones(X)
         for member, share in zip(self._clones, self._shares, strict=True):
             yield share * one_hot(_predicted_labels(member, table, self.classes_), self.n_classes_)
 
@@ -187,7 +187,7 @@ class AdaBoostRegressor(Regressor, AdaBoost):
         """From a number of members to their median for X."""
         forest, says = self._forest, self.estimator_weights_
         if forest is None:
-            table = self._checked(X, as_any_table)
+            table = self._table_for_clones(X)
             predicted = np.column_stack([member.predict(table) for member in self._clones])
 
             def of_clones(n_members: int) -> Array:

@@ -22,9 +22,11 @@ from gpuforest.engine.edit import extended
 from gpuforest.estimators.parameters import PARAMETERS, Parameter, check_parameter
 from gpuforest.estimators.rules import seed_of
 from gpuforest.tables.arrays import beside
-from gpuforest.tables.columns import check_column_count, check_column_names
+from gpuforest.tables.columns import check_column_names, column_names
 from gpuforest.tables.fingerprint import Fingerprint
-from gpuforest.tables.matrix import as_matrix
+from gpuforest.tables.reading import check_column_count, learn_table, matrix_for
+from gpuforest.tables.schema import Schema
+from gpuforest.tables.sources import Source
 
 Step = Callable[[Backend, Forest, Array], Array]
 
@@ -41,6 +43,7 @@ class Fitted(NamedTuple):
 class _FittedAttributes:
     # Declared outside the dataclass, which would take them for parameters.
     _fitted: Fitted
+    _schema: Schema
     _own_parameters: ClassVar[dict[str, Parameter]] = {}
     n_features_in_: int
     feature_names_in_: Array
@@ -51,6 +54,7 @@ class _FittedAttributes:
 class TreeModel(_FittedAttributes, BaseEstimator):
     """An estimator made of trees."""
 
+    categorical_features: Any = "from_dtype"
     random_state: int | np.random.RandomState | None = None
     device: str = "auto"
     backend: str = "auto"
@@ -78,7 +82,11 @@ class TreeModel(_FittedAttributes, BaseEstimator):
         others = {name: x for name, x in vars(self).items() if not name.endswith("_")}
         self.__dict__ = others | attributes | {"_fitted": fitted}
 
-    def _start(self, X: Any, matrix: Array, **vectors: Array | None) -> "Start":
+    def _learn_table(self, X: Any, source: Source, rows: Array | None) -> tuple[Schema, Array]:
+        """The schema that the rows with weight show, and X as numbers."""
+        return learn_table(source, column_names(X), self.categorical_features, rows)
+
+    def _start(self, X: Any, schema: Schema, matrix: Array, **vectors: Array | None) -> "Start":
         return Start(None, seed_of(self.random_state), range(1), None)
 
     def _fit_backend(self, X: Array, n_trees: int) -> Backend:
@@ -99,12 +107,15 @@ class TreeModel(_FittedAttributes, BaseEstimator):
 
     def _walk(self, step: Step, X: Any, checks_names: bool = True) -> Array:
         """Check a user's table, and take `step` on it. The result is on the GPU if the table is."""
-        forest = self._forest
+        forest, matrix = self._forest, self._checked(X, checks_names)
+        return beside(self._walk_matrix(step, forest, matrix), matrix)
+
+    def _checked(self, X: Any, checks_names: bool = True) -> Array:
+        """A user's table as the engine's matrix."""
+        _ = self._forest  # raises if there is no fit
         if checks_names:
             check_column_names(self, X)
-        matrix = as_matrix(X)
-        check_column_count(self, matrix)
-        return beside(self._walk_matrix(step, forest, matrix), matrix)
+        return matrix_for(X, self._schema, type(self).__name__)
 
     def _walk_matrix(self, step: Step, forest: Forest, X: Array) -> Array:
         for name in "device", "backend", "n_jobs":  # they may be set after the fit
@@ -132,16 +143,17 @@ class TreeEnsemble(TreeModel):
         """How many of `n_estimators` are fitted."""
         return self._forest.n_trees
 
-    def _start(self, X: Any, matrix: Array, **vectors: Array | None) -> "Start":
+    def _start(self, X: Any, schema: Schema, matrix: Array, **vectors: Array | None) -> "Start":
         """Where this fit starts: from nothing, or from the trees that the same data gave."""
         fingerprint = Fingerprint.of(self.warm_start, X=matrix, **vectors)
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             return Start(None, seed_of(self.random_state), range(self.n_estimators), fingerprint)
         earlier, n_trees = self._fitted, self._n_members
         check_column_names(self, X)
-        check_column_count(self, matrix)
+        check_column_count(matrix.shape[1], self.n_features_in_, type(self).__name__)
         assert earlier.fingerprint is not None
-        if difference := fingerprint.difference_from(earlier.fingerprint):
+        difference = schema.difference_from(self._schema)
+        if difference := difference or fingerprint.difference_from(earlier.fingerprint):
             raise other_data_error(difference)
         if self.n_estimators < n_trees:
             raise ValueError(

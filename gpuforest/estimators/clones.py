@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 from sklearn import get_config
-from sklearn.base import clone
-from sklearn.utils import check_array
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import check_array, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuforest.core import keys
 from gpuforest.core.elementwise import Array
 from gpuforest.engine.bagging import Drawing
+from gpuforest.estimators.base import TreeModel
 from gpuforest.tables.arrays import as_host_array
+from gpuforest.tables.schema import Schema
 
 # From a member, its columns of X and any metadata, to what it says of each row.
 Answer = Callable[..., Array]
@@ -32,6 +34,28 @@ def as_any_table(X: Any) -> Array:
         allow_nd=True,
         input_name="X",
     )
+
+
+def reads_text(estimator: Any) -> bool:
+    """Whether it, or a part of it, makes numbers of a table's values in a way of its own."""
+    from sklearn.compose import ColumnTransformer
+    from sklearn.preprocessing import FunctionTransformer
+
+    for part in estimator, *estimator.get_params().values():
+        if isinstance(part, ColumnTransformer | FunctionTransformer):
+            return True
+        if isinstance(part, BaseEstimator):
+            takes = get_tags(part).input_tags
+            if takes.string or (takes.categorical and hasattr(part, "transform")):
+                return True
+    return False
+
+
+def told_of_levels(estimator: Any, schema: Schema) -> Any:
+    """An estimator of ours that is fitted on the engine's matrix must know where the levels are."""
+    if isinstance(estimator, TreeModel) and not schema.is_plain:
+        return clone(estimator).set_params(categorical_features=schema.categorical)
+    return estimator
 
 
 def recognisable(table: Array) -> Array:
@@ -69,9 +93,17 @@ def over_all_classes(columns: Array, estimator: Any, n_classes: int, absent: flo
 
 
 def fit_on_draws(
-    template: Any, X: Array, y: Array, drawing: Drawing, member: int, metadata: dict[str, Any]
+    template: Any,
+    schema: Schema,
+    X: Array,
+    y: Array,
+    drawing: Drawing,
+    member: int,
+    metadata: dict[str, Any],
 ) -> Any:
     """A member fitted to its draws: as weights if it takes any, and else as repeated rows."""
+    if not schema.is_plain:
+        template = told_of_levels(template, schema.of_features(drawing.features(member)))
     estimator, rows = seeded_clone(template, drawing.seed, member), drawing.samples(member)
     X = drawing.columns_of(X, member)
     if _takes_weights(template):

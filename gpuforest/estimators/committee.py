@@ -1,11 +1,11 @@
 """What bagging and boosting share: members built from one estimator, and shown on demand."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from sklearn.base import MetaEstimatorMixin, clone, is_classifier
 from sklearn.utils import get_tags
@@ -19,10 +19,16 @@ from gpuforest.engine import devices
 from gpuforest.engine.combine import total_prediction
 from gpuforest.estimators import tree
 from gpuforest.estimators.base import Step, TreeModel
+from gpuforest.estimators.clones import as_any_table, reads_text
 from gpuforest.estimators.parameters import NONE, PARAMETERS, Parameter, Values
-from gpuforest.tables.arrays import beside, device_of
-from gpuforest.tables.columns import check_column_count, check_column_names
-from gpuforest.tables.matrix import as_matrix
+from gpuforest.estimators.training import Training
+from gpuforest.tables.arrays import beside, device_of, on_host
+from gpuforest.tables.columns import check_column_names, column_attributes, column_names
+from gpuforest.tables.matrix import as_floats
+from gpuforest.tables.reading import check_column_count, learn_table
+from gpuforest.tables.schema import Schema
+from gpuforest.tables.sources import open_frame, open_source
+from gpuforest.tables.vectors import read_weights
 
 # Boosting grows one tree at a time, so a GPU repays only a table on which it would a few trees.
 TREES_OF_A_ROUND = 2
@@ -42,6 +48,16 @@ def having(*methods: str) -> Values:
         (f"an estimator with {' and '.join(methods)}",),
         lambda x: not isinstance(x, type) and all(callable(getattr(x, m, None)) for m in methods),
     )
+
+
+class Lesson(NamedTuple):
+    """The arguments of `fit`, read."""
+
+    schema: Schema
+    X: Array
+    training: Training
+    weights: Array | None  # of all rows
+    attributes: dict[str, Any]
 
 
 class Committee(MetaEstimatorMixin, TreeModel):
@@ -66,21 +82,43 @@ class Committee(MetaEstimatorMixin, TreeModel):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.estimators_)
 
+    def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training:
+        raise NotImplementedError
+
+    def _read_lesson(
+        self, X: Any, y: Any, sample_weight: Any, marks: Any, is_raw: bool = False
+    ) -> Lesson:
+        """`marks` are the categorical features. With `is_raw`, X keeps the values that it has."""
+        source = as_any_table(X) if is_raw else open_source(X)
+        weights = read_weights(sample_weight, source.shape[0])
+        training = self._read_training(y, source.shape[0], weights)
+        if is_raw:
+            schema, table = Schema.of_numbers(source.shape[1], column_names(X)), source
+        else:
+            schema, numbers = learn_table(source, column_names(X), marks, training.rows)
+            table = as_floats(numbers)
+        attributes = column_attributes(schema)
+        if training.classes is not None:
+            attributes |= {"classes_": training.classes, "n_classes_": len(training.classes)}
+        return Lesson(schema, table, training, weights, attributes)
+
     def _members(self) -> Any:
         raise NotImplementedError
 
-    def _member(self, template: Any, number: int, tree: Forest, classes: Array | None) -> Any:
+    def _member(
+        self,
+        template: Any,
+        number: int,
+        tree: Forest,
+        classes: Array | None,
+        pool: Array | None = None,
+    ) -> Any:
+        """`pool` has the features that the tree takes, or is None for all."""
         member = copy(template)
         # For whoever clones it and fits the clone.
         member.random_state = int(keys.tree_keys(self._fitted.seed, number, number + 1)[0]) % 2**31
-        return member._wrap(tree, classes, self.device_)
-
-    def _checked(self, X: Any, read: Callable[[Any], Array] = as_matrix) -> Array:
-        _ = self._forest  # raises if there is no fit
-        check_column_names(self, X)
-        matrix = read(X)
-        check_column_count(self, matrix)
-        return matrix
+        schema = self._schema if pool is None else self._schema.of_features(pool)
+        return member._wrap(tree, schema, classes, self.device_)
 
     def _walk_checked(self, step: Step, forest: Forest, matrix: Array) -> Array:
         return beside(self._walk_matrix(step, forest, matrix), matrix)
@@ -167,6 +205,34 @@ class CommitteeOfAny(Committee):
                 stacklevel=3,
             )
         return template
+
+    def _lesson_for(
+        self, template: Any, on_engine: bool, X: Any, y: Any, sample_weight: Any
+    ) -> Lesson:
+        """Other estimators get a frame as the engine's matrix too, unless they encode text."""
+        marks = self.categorical_features
+        if isinstance(marks, str) and isinstance(template, TreeModel):
+            marks = template.categorical_features
+        has_marks, is_raw = not isinstance(marks, str | None), False
+        if not on_engine:
+            is_raw = reads_text(template) or not (has_marks or open_frame(X))
+        if is_raw and has_marks:
+            raise ValueError(
+                f"categorical_features cannot apply, since this {type(template).__name__} gets "
+                "the values of X as they are, to encode them itself."
+            )
+        lesson = self._read_lesson(X, y, sample_weight, marks, is_raw)
+        lesson.attributes.update(estimator_=template, _passes_values=is_raw)
+        return lesson if on_engine else lesson._replace(X=on_host(lesson.X))
+
+    def _table_for_clones(self, X: Any) -> Array:
+        _ = self._forest  # raises if there is no fit
+        if not vars(self)["_passes_values"]:
+            return on_host(self._checked(X))
+        check_column_names(self, X)
+        table = as_any_table(X)
+        check_column_count(table.shape[1], self.n_features_in_, type(self).__name__)
+        return table
 
     def _chosen(self) -> dict[str, Any]:
         """The settings that take the place of the base's own."""

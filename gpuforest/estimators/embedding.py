@@ -1,6 +1,6 @@
 """Totally random trees as features for another model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -93,4 +93,5 @@ class RandomTreesEmbedding(TransformerMixin, IndependentForest):
     def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training:
         # The target keeps nodes impure. Rows without weight take no turn, as if they were absent.
         turns = np.arange(n_rows) if weights is None else np.cumsum(weights > 0) - 1
-        return regression(keys.uniform(keys.derive(keys.tree_keys(0, -1, 0), turns)), weights)
+        training = regression(keys.uniform(keys.derive(keys.tree_keys(0, -1, 0), turns)), weights)
+        return replace(training, target=training.target._replace(is_noise=True))

@@ -8,9 +8,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
 from gpuforest.core.elementwise import Array
-from gpuforest.tables.arrays import as_host_array, device_of, namespace_of, on_host
+from gpuforest.tables.arrays import device_of, namespace_of, on_host
 from gpuforest.tables.labels import classes_of, likeliest_labels
-from gpuforest.tables.vectors import unboxed
+from gpuforest.tables.vectors import as_values, as_weight_values, unboxed
 
 
 class Classifier(ClassifierMixin):
@@ -55,6 +55,6 @@ def _log(shares: Array) -> Array:
 
 def _score(metric: Any, y: Any, predicted: Array, sample_weight: Any) -> float:
     if sample_weight is not None:
-        sample_weight = as_host_array(sample_weight, "sample_weight")
-    y = y if issparse(y) else unboxed(as_host_array(y, "y"))
+        sample_weight = as_weight_values(sample_weight)
+    y = y if issparse(y) else unboxed(as_values(y, "y"))
     return float(metric(y, unboxed(on_host(predicted)), sample_weight=sample_weight))

@@ -66,7 +66,7 @@ class IndependentForest(SupervisedTrees, EnsembleOfMembers):
         return self._stage_attributes(job.start, Stage(job.start.trees, template, draws))
 
     def _wrapped(self, member: SingleTree, tree: Forest, stage: Stage, key: Array) -> SingleTree:
-        return member._wrap(tree, self._member_classes(), self.device_)
+        return member._wrap(tree, self._schema, self._member_classes(), self.device_)
 
     def _member_classes(self) -> Any:
         return None
@@ -84,8 +84,8 @@ class AveragingForest(IndependentForest):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. If this fails or is interrupted, the estimator stays as it was.
 
-        X is a table of numbers, sparse or dense, on the host or a GPU, with NaN for a missing
-        value. y may have several columns. A row whose `sample_weight` is zero is as good as absent.
+        X is an array or a data frame: see `categorical_features`. It may be sparse or on a GPU. y
+        may have several columns. A row whose `sample_weight` is zero is as good as absent.
         """
         self._fit(X, y, sample_weight)
         return self

@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin
 
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
+from gpuforest.engine.bagging import within_pool
 from gpuforest.engine.isolation import (
     Subsampling,
     depth_limit,
@@ -31,8 +32,9 @@ from gpuforest.estimators.rules import count_of
 from gpuforest.estimators.training import check_tree_size, kept, rows_with_weight
 from gpuforest.estimators.tree import ExtraTreeRegressor, SingleTree
 from gpuforest.tables.arrays import device_of, namespace_of, on_host, take_rows
-from gpuforest.tables.columns import describe_columns
-from gpuforest.tables.matrix import as_floats, as_numbers
+from gpuforest.tables.columns import column_attributes
+from gpuforest.tables.matrix import as_floats
+from gpuforest.tables.sources import open_source
 from gpuforest.tables.vectors import read_weights
 
 _AUTO_DRAWS = 256
@@ -78,11 +80,12 @@ class IsolationForest(OutlierMixin, EnsembleOfMembers):
         A row's chance of being drawn is in proportion to its `sample_weight`. y is not used.
         """
         check_parameters(self)
-        table = as_numbers(X)
-        attributes = describe_columns(X, table)
-        weights = read_weights(sample_weight, table.shape[0])
-        start = self._start(X, table, sample_weight=weights)
+        source = open_source(X)
+        weights = read_weights(sample_weight, source.shape[0])
         rows = rows_with_weight(weights)
+        schema, table = self._learn_table(X, source, rows)
+        attributes = column_attributes(schema)
+        start = self._start(X, schema, table, sample_weight=weights)
         subsampling = self._subsampling(table.shape, kept(weights, rows))
         n_draws = subsampling.n_draws
         if start.earlier is not None and n_draws != self.max_samples_:
@@ -94,7 +97,7 @@ class IsolationForest(OutlierMixin, EnsembleOfMembers):
         attributes |= self._stage_attributes(start, self._stage(start.trees, subsampling, rows))
 
         def grow_trees() -> Forest:
-            drawn, plan = plan_isolation(subsampling, start.seed, start.trees)
+            drawn, plan = plan_isolation(subsampling, start.seed, start.trees, schema.n_levels)
             sample = as_floats(take_rows(table, drawn if rows is None else rows[drawn]))
             # The job's size is that of this many trees on the whole sample.
             backend = self._fit_backend(sample, -(-len(start.trees) * n_draws // len(drawn)))
@@ -131,12 +134,11 @@ class IsolationForest(OutlierMixin, EnsembleOfMembers):
         return pools[0].astype(np.intp)
 
     def _wrapped(self, member: SingleTree, tree: Forest, stage: Stage, key: Array) -> SingleTree:
+        schema = self._schema
         if stage.n_pooled_features is not None:
             pool = self._features(stage, key)
-            feature = np.searchsorted(pool, tree.branches.feature).astype(np.int32)
-            branches = tree.branches._replace(feature=feature)
-            tree = tree.replaced(branches=branches, n_features=len(pool))
-        return member._wrap(tree, device=self.device_)
+            tree, schema = within_pool(tree, pool), schema.of_features(pool)
+        return member._wrap(tree, schema, device=self.device_)
 
     def _stage(self, trees: range, subsampling: Subsampling, rows: Array | None) -> Stage:
         n_rows, n_draws, weights, with_replacement, n_pooled_features = subsampling

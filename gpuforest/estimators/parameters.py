@@ -135,6 +135,12 @@ PARAMETERS = {
         "For each feature, 1 if raising it may never lower the prediction, -1 if it may never "
         "raise it, and 0 otherwise. For one output: a quantity, or the second of two classes.",
     ),
+    "categorical_features": Parameter(
+        one_of("from_dtype", None) | Values(("names, indices or a mask",), _is_array_like),
+        "The columns whose values are levels in no order. Text and category columns of a frame "
+        "always are; list others here, such as integer codes. None makes no column categorical, "
+        "and takes the levels of text in sorted order.",
+    ),
     "n_split_candidates": Parameter(
         integers(1, 4096) | NONE,
         "How many thresholds a node draws for each candidate feature, evenly over its own range, "

@@ -30,12 +30,11 @@ from gpuforest.estimators.base import (
 )
 from gpuforest.estimators.clones import (
     Answer,
-    as_any_table,
     fit_on_draws,
     out_of_bag_answers,
     recognisable,
 )
-from gpuforest.estimators.committee import CommitteeOfAny
+from gpuforest.estimators.committee import CommitteeOfAny, Lesson
 from gpuforest.estimators.out_of_bag import predict_out_of_bag
 from gpuforest.estimators.parameters import (
     BOOLEANS,
@@ -49,9 +48,6 @@ from gpuforest.estimators.parameters import (
 from gpuforest.estimators.rules import count_of
 from gpuforest.estimators.training import Training
 from gpuforest.tables.arrays import take_rows
-from gpuforest.tables.columns import describe_columns
-from gpuforest.tables.matrix import as_matrix
-from gpuforest.tables.vectors import read_weights
 
 
 class _FittedAttributes:
@@ -106,23 +102,19 @@ class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
         self._check_parameters()
         template, routed = self._template(), self._routed("fit", fit_params).get("fit", {})
         on_engine = self._is_engine_tree(template) and not routed
-        table = as_matrix(X) if on_engine else as_any_table(X)
-        attributes = describe_columns(X, table) | {"estimator_": template}
-        weights = read_weights(sample_weight, table.shape[0])
-        training = self._read_training(y, table.shape[0], weights)
+        lesson = self._lesson_for(template, on_engine, X, y, sample_weight)
+        schema, table, training, weights, attributes = lesson
         matrix = table if on_engine else recognisable(table)
-        start = self._start(X, matrix, y=training.y, sample_weight=weights)
-        if training.classes is not None:
-            attributes |= {"classes_": training.classes, "n_classes_": len(training.classes)}
+        start = self._start(X, schema, matrix, y=training.y, sample_weight=weights)
         if start.earlier is not None:
             self._check_warm_start(training, on_engine)
             if not start.trees:
                 return self
 
         if on_engine:
-            fitted, found = self._fit_trees(template, table, training, weights, start)
+            fitted, found = self._fit_trees(template, lesson, start)
         else:
-            fitted, found = self._fit_clones(template, table, training, start, routed)
+            fitted, found = self._fit_clones(template, lesson, start, routed)
         found["_templates"] = [template]
         if start.earlier is not None:
             lists = "_clones", "_drawings", "_templates"
@@ -146,9 +138,6 @@ class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
         for caller in ("predict", "predict_proba", "predict_log_proba", "decision_function"):
             mapping.add(caller=caller, callee=_callee(self._base(), caller))
         return MetadataRouter(owner=self).add(estimator=self._base(), method_mapping=mapping)
-
-    @abstractmethod
-    def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training: ...
 
     @abstractmethod
     def _answer(self, training: Training | None = None) -> Answer:
@@ -198,9 +187,10 @@ class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
         return Drawing(start.seed, start.trees, *rows, *features)
 
     def _fit_trees(
-        self, template: Any, X: Array, passed: Training, weights: Array | None, start: Start
+        self, template: Any, lesson: Lesson, start: Start
     ) -> tuple[Fitted, dict[str, Any]]:
         template._check_parameters()
+        schema, X, passed, weights, _ = lesson
         training = template._read_training(passed.y, X.shape[0], weights)
         trainings.check_sum_of_trees(training.target, int(self.n_estimators))
         drawing = self._drawing(training, X.shape[1], start)
@@ -209,7 +199,7 @@ class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
                 "A tree with monotonic_cst needs the features in their places. Pass "
                 "max_features=1.0 and bootstrap_features=False."
             )
-        plan = template._plan(training, drawing.n_pooled, start.seed, drawing.n_draws)
+        plan = template._plan(training, schema, drawing.n_pooled, start.seed, drawing.n_draws)
         plan, backend = drawing.applied_to(plan), self._backend_for(template, X, len(start.trees))
 
         def grow_trees() -> Forest:
@@ -225,11 +215,12 @@ class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
         return fitted, found
 
     def _fit_clones(
-        self, template: Any, X: Array, training: Training, start: Start, routed: dict[str, Any]
+        self, template: Any, lesson: Lesson, start: Start, routed: dict[str, Any]
     ) -> tuple[Fitted, dict[str, Any]]:
+        schema, X, training, _, _ = lesson
         drawing = self._drawing(training, X.shape[1], start)
         members = Parallel(self.n_jobs, verbose=self.verbose)(
-            delayed(fit_on_draws)(template, X, training.y, drawing, member, routed)
+            delayed(fit_on_draws)(template, schema, X, training.y, drawing, member, routed)
             for member in start.trees
         )
         device = getattr(members[0], "device_", "cpu")
@@ -258,6 +249,7 @@ class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
                 t,
                 within_pool(some_trees(self._forest, range(t, t + 1)), drawing.features(t)),
                 labels,
+                None if drawing.takes_every_feature else drawing.features(t),
             )
             for template, drawing in zip(self._templates, self._drawings, strict=True)
             for t in drawing.members
@@ -283,7 +275,7 @@ class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
         self, combine: np.ufunc, answer: Answer, X: Any, caller: str, metadata: dict[str, Any]
     ) -> Array:
         """The members' answers, combined in their order whatever `n_jobs` is."""
-        table = self._checked(X, as_any_table)
+        table = self._table_for_clones(X)
         routed = self._routed(caller, metadata).get(_callee(self.estimator_, caller), {})
         answers = Parallel(self.n_jobs, prefer="threads", return_as="generator")(
             delayed(answer)(member, drawing.columns_of(table, number), **routed)

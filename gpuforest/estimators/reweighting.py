@@ -15,8 +15,8 @@ from gpuforest.engine.devices import readable_by
 from gpuforest.engine.edit import some_trees
 from gpuforest.estimators import training as trainings
 from gpuforest.estimators.base import Fitted, explaining_memory, progress_bar
-from gpuforest.estimators.clones import as_any_table
-from gpuforest.estimators.committee import TREES_OF_A_ROUND, CommitteeOfAny
+from gpuforest.estimators.clones import told_of_levels
+from gpuforest.estimators.committee import TREES_OF_A_ROUND, CommitteeOfAny, Lesson
 from gpuforest.estimators.parameters import (
     Parameter,
     check_parameters,
@@ -25,10 +25,8 @@ from gpuforest.estimators.parameters import (
 )
 from gpuforest.estimators.rules import seed_of
 from gpuforest.estimators.training import Training, kept
-from gpuforest.tables.arrays import as_host_array, on_host, take_rows
-from gpuforest.tables.columns import describe_columns
-from gpuforest.tables.matrix import as_matrix
-from gpuforest.tables.vectors import read_weights
+from gpuforest.tables.arrays import on_host, take_rows
+from gpuforest.tables.vectors import as_values, read_weights
 
 
 class _FittedAttributes:
@@ -60,20 +58,18 @@ class AdaBoost(_FittedAttributes, CommitteeOfAny, ABC):
         check_parameters(self)
         template, seed = self._template(), seed_of(self.random_state)
         on_engine = self._is_engine_tree(template)
-        matrix = as_matrix(X) if on_engine else as_any_table(X)
-        attributes = describe_columns(X, matrix)
-        attributes |= {"estimator_": template, "_clones": []}
-        weights = read_weights(sample_weight, matrix.shape[0])
-        training = self._read_training(y, matrix.shape[0], weights)
-        if training.classes is not None:
-            attributes |= {"classes_": training.classes, "n_classes_": len(training.classes)}
+        lesson = self._lesson_for(template, on_engine, X, y, sample_weight)
+        training, attributes = lesson.training, lesson.attributes
+        attributes["_clones"] = []
 
         forest: Any = None
         if on_engine:
-            boosted, forest, device = self._boost_trees(template, matrix, training, weights, seed)
+            boosted, forest, device = self._boost_trees(template, lesson, seed)
         else:
-            rows = take_rows(matrix, training.rows)
-            learn = self._learner_of_clones(template, rows, training, seed)
+            rows = take_rows(lesson.X, training.rows)
+            learn = self._learner_of_clones(
+                told_of_levels(template, lesson.schema), rows, training, seed
+            )
             boosted = self._boost(learn, training, np.asarray)
             device = getattr(boosted.learners[0], "device_", "cpu")
             attributes["_clones"] = boosted.learners
@@ -83,7 +79,7 @@ class AdaBoost(_FittedAttributes, CommitteeOfAny, ABC):
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """`score` after each round."""
-        metric, y = accuracy_score if self._classifies else r2_score, as_host_array(y, "y")
+        metric, y = accuracy_score if self._classifies else r2_score, as_values(y, "y")
         weights = read_weights(sample_weight, len(y))
         for predicted in self.staged_predict(X):
             yield float(metric(y, on_host(predicted), sample_weight=weights))
@@ -109,9 +105,6 @@ class AdaBoost(_FittedAttributes, CommitteeOfAny, ABC):
         return says / says.sum() if len(says) > 1 else np.ones(1)
 
     @abstractmethod
-    def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training: ...
-
-    @abstractmethod
     def _rule(self, training: Training) -> adaboost.Rule: ...
 
     @abstractmethod
@@ -120,13 +113,14 @@ class AdaBoost(_FittedAttributes, CommitteeOfAny, ABC):
     ) -> adaboost.Learn: ...
 
     def _boost_trees(
-        self, template: Any, X: Array, training: Training, weights: Array | None, seed: int
+        self, template: Any, lesson: Lesson, seed: int
     ) -> tuple[adaboost.Boosted, Any, str]:
         template._check_parameters()
+        schema, X, training, weights, _ = lesson
         y = training.y if training.classes is None else training.classes[training.y]
         training = template._read_training(y, X.shape[0], weights)
         # As for a bootstrap, which leaves the weights out of the target: each round has its own.
-        plan = template._plan(training, X.shape[1], seed, training.n_rows)
+        plan = template._plan(training, schema, X.shape[1], seed, training.n_rows)
         backend = self._backend_for(template, X, TREES_OF_A_ROUND)
         X = readable_by(backend, take_rows(X, training.rows))
         with explaining_memory(backend, X, "fitting"), backend.scratch():

@@ -22,6 +22,7 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.fixed_point import MAX_TREE_ROWS
 from gpuforest.core.records import Rules, Target
 from gpuforest.tables.arrays import as_host_array
+from gpuforest.tables.schema import Schema
 
 CRITERIA = {
     "gini": GINI,
@@ -57,7 +58,7 @@ def rules_of(model: Any, target: Target, n_rows: int, n_features: int, random_cu
     )
 
 
-def monotonic_of(monotonic_cst: Any, n_features: int, outputs: list[int]) -> Array | None:
+def monotonic_of(monotonic_cst: Any, schema: Schema, outputs: list[int]) -> Array | None:
     """`Target.monotonic`. `outputs` has the number of classes of each, or 0 for a quantity."""
     if monotonic_cst is None:
         return None
@@ -67,7 +68,7 @@ def monotonic_of(monotonic_cst: Any, n_features: int, outputs: list[int]) -> Arr
         raise ValueError(
             f"monotonic_cst is for the second of two classes, but y has {outputs[0]} classes."
         )
-    signs = as_host_array(monotonic_cst, "monotonic_cst")
+    signs, n_features = as_host_array(monotonic_cst, "monotonic_cst"), len(schema.columns)
     if signs.shape != (n_features,):
         raise ValueError(
             f"monotonic_cst needs one sign for each of the {n_features} features of X, but has "
@@ -79,6 +80,12 @@ def monotonic_of(monotonic_cst: Any, n_features: int, outputs: list[int]) -> Arr
             f"monotonic_cst takes -1, 0 and 1, but feature {feature} has "
             f"{signs.tolist()[feature]!r}."
         )
+    for feature in schema.categorical:
+        if signs[feature]:
+            raise ValueError(
+                f"{schema.label(feature)} is categorical, so its levels have no order for "
+                "monotonic_cst to follow. Give it 0, or make it an ordered category."
+            )
     return signs.astype(np.int8) if signs.any() else None
 
 

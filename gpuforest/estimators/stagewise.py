@@ -26,7 +26,8 @@ from gpuforest.estimators.base import (
     explaining_memory,
     other_data_error,
 )
-from gpuforest.estimators.committee import TREES_OF_A_ROUND, Committee
+from gpuforest.estimators.clones import told_of_levels
+from gpuforest.estimators.committee import TREES_OF_A_ROUND, Committee, Lesson
 from gpuforest.estimators.parameters import (
     BOOLEANS,
     NONE,
@@ -42,9 +43,7 @@ from gpuforest.estimators.supervised import LimitedTrees
 from gpuforest.estimators.training import Training, kept
 from gpuforest.estimators.tree import DecisionTreeRegressor
 from gpuforest.tables.arrays import beside, device_of, on_host, take_rows
-from gpuforest.tables.columns import describe_columns
-from gpuforest.tables.matrix import as_matrix
-from gpuforest.tables.vectors import read_weights
+from gpuforest.tables.schema import Schema
 
 Monitor = Callable[[int, Any, dict[str, Any]], object]
 
@@ -109,7 +108,7 @@ class GradientBoosting(_FittedAttributes, Committee, LimitedTrees, TreeEnsemble,
     ) -> Self:
         """Add the stages. If this fails or is interrupted, the estimator stays as it was.
 
-        X is a table of numbers, on the host or a GPU, with NaN for a missing value. A row whose
+        X is an array, on the host or a GPU, or a data frame of any columns. A row whose
         `sample_weight` is zero is as good as absent. After each stage, `monitor(stage, self, rows)`
         sees the model so far, and stops the fit by returning True. `rows` is a dict of the training
         rows' X, y, sample_weight, sample_mask and raw_predictions.
@@ -117,19 +116,16 @@ class GradientBoosting(_FittedAttributes, Committee, LimitedTrees, TreeEnsemble,
         check_parameters(self)
         if monitor is not None and not callable(monitor):
             raise TypeError(f"monitor must be a callable or None. Got {monitor!r}.")
-        matrix = as_matrix(X)
-        attributes = describe_columns(X, matrix)
-        weights = read_weights(sample_weight, matrix.shape[0])
-        training = self._read_training(y, matrix.shape[0], weights)
-        start = self._start(X, matrix, y=training.y, sample_weight=weights)
-        if training.classes is not None:
-            if start.earlier and not np.array_equal(training.classes, vars(self)["classes_"]):
-                raise other_data_error(f"the classes are now {training.classes}")
-            attributes |= {"classes_": training.classes, "n_classes_": len(training.classes)}
+        lesson = self._read_lesson(X, y, sample_weight, self.categorical_features)
+        schema, matrix, training, weights, _ = lesson
+        start = self._start(X, schema, matrix, y=training.y, sample_weight=weights)
+        known: Any = vars(self).get("classes_")
+        if start.earlier and not np.array_equal(training.classes, known):
+            raise other_data_error(f"the classes are now {training.classes}")
 
         before = dict(vars(self))
         try:
-            self._fit_stages(matrix, training, start, attributes, monitor)
+            self._fit_stages(lesson, start, monitor)
         except BaseException:
             self.__dict__ = before  # a monitor has been shown the stages so far
             raise
@@ -146,9 +142,6 @@ class GradientBoosting(_FittedAttributes, Committee, LimitedTrees, TreeEnsemble,
         return total_gain_shares(self._forest)
 
     @abstractmethod
-    def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training: ...
-
-    @abstractmethod
     def _loss_for(self, training: Training) -> Loss: ...
 
     @abstractmethod
@@ -159,28 +152,24 @@ class GradientBoosting(_FittedAttributes, Committee, LimitedTrees, TreeEnsemble,
     def _predict_start(self, init: Any, loss: Any, X: Array) -> Array:
         """What a fitted `init_` predicts, as a raw prediction on the host."""
 
-    def _fit_stages(
-        self,
-        X: Array,
-        training: Training,
-        start: Start,
-        attributes: dict[str, Any],
-        monitor: Monitor | None,
-    ) -> None:
+    def _fit_stages(self, lesson: Lesson, start: Start, monitor: Monitor | None) -> None:
+        schema, X, training, _, attributes = lesson
         loss, tree = self._loss_for(training), self._tree()
         backend = self._fit_backend(X, TREES_OF_A_ROUND)
         parts = [
             (readable_by(backend, take_rows(X, rows)), kept(training.y, rows), weights)
             for rows, weights in self._split(training, start.seed)
         ]
-        init, constant = self._start_from(loss, start, *parts[0])
+        init, constant = self._start_from(loss, start, schema, *parts[0])
         train, *held_out = (
             Examples(X, y.astype(np.float64), weights, self._raw_start(init, constant, loss, X))
             for X, y, weights in parts
         )
         n_rows = len(train.y)
         n_draws = count_of(float(self.subsample), n_rows) if self.subsample < 1 else None
-        plan = tree._plan(trainings.regression(np.ones(n_rows), None), X.shape[1], start.seed, None)
+        plan = tree._plan(
+            trainings.regression(np.ones(n_rows), None), schema, X.shape[1], start.seed, None
+        )
         attributes |= {
             "init_": init,
             "n_trees_per_iteration_": loss.n_outputs,
@@ -245,7 +234,7 @@ class GradientBoosting(_FittedAttributes, Committee, LimitedTrees, TreeEnsemble,
         ]
 
     def _start_from(
-        self, loss: Loss, start: Start, X: Array, y: Array, weights: Array | None
+        self, loss: Loss, start: Start, schema: Schema, X: Array, y: Array, weights: Array | None
     ) -> tuple[Any, Array | None]:
         """`init_`, and its raw prediction if that is a constant."""
         if start.earlier is not None:
@@ -260,7 +249,7 @@ class GradientBoosting(_FittedAttributes, Committee, LimitedTrees, TreeEnsemble,
         if self.init is None:
             init = self._fit_constant(y, weights)
             return init, self._predict_start(init, loss, np.zeros((1, 1)))
-        init = clone(self.init, safe=False)
+        init = told_of_levels(clone(self.init, safe=False), schema)
         if weights is None:
             init.fit(on_host(X), y)
         elif has_fit_parameter(init, "sample_weight"):

@@ -23,9 +23,11 @@ from gpuforest.estimators.rules import monotonic_of, rules_of
 from gpuforest.estimators.training import Training
 from gpuforest.estimators.walks import leaf_ids, paths
 from gpuforest.tables.arrays import device_of, take_rows
-from gpuforest.tables.columns import describe_columns
+from gpuforest.tables.columns import column_attributes
 from gpuforest.tables.labels import read_labels
-from gpuforest.tables.matrix import as_floats, as_numbers
+from gpuforest.tables.matrix import as_floats
+from gpuforest.tables.schema import Schema
+from gpuforest.tables.sources import open_source
 from gpuforest.tables.vectors import as_target_columns, read_targets, read_weights
 
 
@@ -73,20 +75,20 @@ class SupervisedTrees(LimitedTrees, ABC):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, keeps_names: bool = True) -> None:
         self._check_parameters()
-        numbers = as_numbers(X)
-        n_rows, n_features = numbers.shape
+        source = open_source(X)
+        n_rows, n_features = source.shape
         trainings.check_row_count(n_rows)
         if sample_weight is None and getattr(self, "class_weight", None) is None:
             # No row will be dropped, so too large a table can be refused before it is read.
             trainings.check_tree_size(n_rows, self._most_draws(n_rows))
-        attributes = describe_columns(X if keeps_names else numbers, numbers)
         weights = read_weights(sample_weight, n_rows)
         training = self._read_training(y, n_rows, weights)
-        matrix = as_floats(numbers)
-        start = self._start(X, matrix, y=training.y, sample_weight=weights)
+        schema, matrix = self._learn_table(X if keeps_names else None, source, training.rows)
+        attributes, matrix = column_attributes(schema), as_floats(matrix)
+        start = self._start(X, schema, matrix, y=training.y, sample_weight=weights)
 
         n_draws = self._n_draws(training.n_rows)
-        plan = self._plan(training, n_features, start.seed, n_draws)
+        plan = self._plan(training, schema, n_features, start.seed, n_draws)
         sampling = (n_draws, None if training.rows is None else zlib.crc32(training.rows))
         self._check_plan(start, training, plan, sampling)
         backend = self._fit_backend(matrix, len(start.trees))
@@ -128,9 +130,13 @@ class SupervisedTrees(LimitedTrees, ABC):
         """The draws of each tree's bootstrap, or None if it takes every row."""
         return None
 
-    def _plan(self, training: Training, n_features: int, seed: int, n_draws: int | None) -> Plan:
+    def _plan(
+        self, training: Training, schema: Schema, n_features: int, seed: int, n_draws: int | None
+    ) -> Plan:
+        """`n_features` are those that each tree may use."""
         rules = rules_of(self, training.target, training.n_rows, n_features, self._random_cuts)
         plan = trainings.make_plan(training, rules, seed, n_draws, self._balances_each_tree)
+        plan = replace(plan, target=plan.target._replace(n_levels=schema.n_levels))
         if self.max_leaf_nodes is None:
             return plan
         return replace(plan, max_leaf_nodes=min(int(self.max_leaf_nodes), training.n_rows + 1))
@@ -150,10 +156,12 @@ class PredictingTrees(SupervisedTrees):
         tags.target_tags.multi_output = True
         return tags
 
-    def _plan(self, training: Training, n_features: int, seed: int, n_draws: int | None) -> Plan:
-        plan = super()._plan(training, n_features, seed, n_draws)
+    def _plan(
+        self, training: Training, schema: Schema, n_features: int, seed: int, n_draws: int | None
+    ) -> Plan:
+        plan = super()._plan(training, schema, n_features, seed, n_draws)
         outputs = [len(classes) for classes in training.outputs] or [0] * plan.target.n_targets
-        monotonic = monotonic_of(self.monotonic_cst, n_features, outputs)
+        monotonic = monotonic_of(self.monotonic_cst, schema, outputs)
         target = plan.target._replace(monotonic=monotonic)
         return replace(plan, target=target, ccp_alpha=float(self.ccp_alpha))
 

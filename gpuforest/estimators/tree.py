@@ -23,6 +23,7 @@ from gpuforest.estimators.supervised import (
     target_attributes,
 )
 from gpuforest.estimators.tree_view import TreeView
+from gpuforest.tables.schema import Schema
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -41,8 +42,8 @@ class SingleTree(PredictingTrees):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator stays as it was.
 
-        X is a table of numbers, sparse or dense, on the host or a GPU, with NaN for a missing
-        value. y may have several columns. A row whose `sample_weight` is zero is as good as absent.
+        X is an array or a data frame: see `categorical_features`. It may be sparse or on a GPU. y
+        may have several columns. A row whose `sample_weight` is zero is as good as absent.
         """
         self._fit(X, y, sample_weight, keeps_names=check_input)
         return self
@@ -64,7 +65,7 @@ class SingleTree(PredictingTrees):
     @property
     def tree_(self) -> TreeView:
         """The nodes as read-only arrays, which are derived when first asked for."""
-        return TreeView(self._forest, self._criterion, self._walk_matrix)
+        return TreeView(self._forest, self._schema, self._criterion, self._walk_matrix)
 
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""
@@ -74,9 +75,14 @@ class SingleTree(PredictingTrees):
         """The number of leaves."""
         return self._forest.n_leaves
 
-    def _wrap(self, forest: Forest, classes: Any = None, device: str = "cpu") -> Self:
+    def _wrap(
+        self, forest: Forest, schema: Schema, classes: Any = None, device: str = "cpu"
+    ) -> Self:
         """Become the fitted face of a forest of one tree, which an ensemble grew on `device`."""
+        if not isinstance(self.categorical_features, str | None):
+            self.categorical_features = schema.categorical  # it may have only some of the columns
         attributes = target_attributes(forest, classes) | {
+            "_schema": schema,
             "_criterion": CRITERIA[self.criterion],
             "n_features_in_": forest.n_features,
             "max_features_": n_candidates(self.max_features, forest.n_features),

@@ -13,7 +13,8 @@ from gpuforest.engine.predict import find_leaves
 from gpuforest.estimators.base import Step
 from gpuforest.estimators.walks import leaf_ids, paths
 from gpuforest.tables.arrays import on_host
-from gpuforest.tables.matrix import as_matrix
+from gpuforest.tables.reading import matrix_for
+from gpuforest.tables.schema import Schema
 
 
 class TreeView:
@@ -24,7 +25,11 @@ class TreeView:
     """
 
     def __init__(
-        self, forest: Forest, criterion: int, walk_matrix: Callable[[Step, Forest, Array], Array]
+        self,
+        forest: Forest,
+        schema: Schema,
+        criterion: int,
+        walk_matrix: Callable[[Step, Forest, Array], Array],
     ) -> None:
         def derive() -> Nodes:
             nodes = tree_nodes(forest, 0, criterion)
@@ -33,7 +38,7 @@ class TreeView:
                     column.flags.writeable = False  # predictions would not follow an edit
             return nodes
 
-        self._forest, self._walk_matrix = forest, walk_matrix
+        self._forest, self._schema, self._walk_matrix = forest, schema, walk_matrix
         self._nodes = forest.cached(("nodes", criterion), derive)
         vars(self).update(self._nodes._asdict())
         self.node_count = self.capacity = len(self._nodes.feature)
@@ -79,7 +84,5 @@ class TreeView:
         return shares * max(0.0, impurity[0] - (weight[is_leaf] / weight[0]) @ impurity[is_leaf])
 
     def _leaves(self, X: Any) -> Array:
-        matrix = as_matrix(X)
-        if matrix.shape[1] != self.n_features:
-            raise ValueError(f"X has {matrix.shape[1]} features, but the tree {self.n_features}.")
+        matrix = matrix_for(X, self._schema, "the tree")
         return on_host(self._walk_matrix(find_leaves, self._forest, matrix))

@@ -20,7 +20,7 @@ DATETIME = "datetime"  # seconds since 1970-01-01 00:00; a date is its midnight
 ZONED = "zoned"  # seconds since 1970-01-01 00:00 UTC
 DURATION = "duration"  # seconds
 TIME = "time"  # seconds since midnight
-EMPTY = "empty"  # always NaN: the fit saw no value, and so any kind is welcome later
+EMPTY = "empty"  # NaN. The fit saw no value, so no tree reads it and any kind is welcome later
 
 CLOCK_KINDS = (DATETIME, ZONED, DURATION, TIME)
 LEVEL_KINDS = (CATEGORY, ORDERED)
@@ -40,7 +40,7 @@ class Column(NamedTuple):
     @property
     def is_plain(self) -> bool:
         """Whether its values go into the matrix as they are."""
-        return self.kind in (NUMBER, BOOLEAN) and not self.origin and not self.nudges
+        return self.kind in (NUMBER, BOOLEAN, EMPTY) and not self.origin and not self.nudges
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,16 @@ class Schema:
         """The column, as a message names it."""
         name = self.columns[feature].name
         return f"Column {feature if name is None else name!r}"
+
+    def difference_from(self, earlier: "Schema") -> str | None:
+        """How equal matrices of the two would stand for different tables."""
+        for feature in sorted(self.special.keys() | earlier.special.keys()):
+            now, before = self.columns[feature], earlier.columns[feature]
+            if now[1:] != before[1:] and not (now.is_plain and before.is_plain):
+                return (
+                    f"{self.label(feature).replace('C', 'c', 1)} has another kind or other levels"
+                )
+        return None
 
     def of_features(self, features: Iterable[int]) -> "Schema":
         return Schema(tuple(self.columns[feature] for feature in features))

@@ -1,14 +1,19 @@
 """The inputs with one value per row, on the host: real targets and sample weights."""
 
+import sys
 import warnings
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_polars_series
 from sklearn.exceptions import DataConversionWarning
 
 from gpuforest.core.elementwise import Array
 from gpuforest.tables.arrays import as_host_array
+from gpuforest.tables.cells import Cells, CellsError
+from gpuforest.tables.series import cells_of_arrow, cells_of_polars
+from gpuforest.tables.sources import NarwhalsSource, open_frame
 
 
 def as_target_vector(y: Any, n_rows: int) -> Array:
@@ -42,7 +47,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     """Float64 weights, none negative and some positive, with a finite total."""
     if sample_weight is None:
         return None
-    weights = as_host_array(sample_weight, "sample_weight")
+    weights = as_weight_values(sample_weight)
     if weights.ndim == 0:
         weights = np.broadcast_to(weights, n_rows)
     _check_vector(weights, "sample_weight", n_rows)
@@ -57,6 +62,31 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if not np.isfinite(total):
         raise ValueError("sample_weight adds up to more than float64 can hold. Scale it down.")
     return weights
+
+
+def as_values(data: Any, name: str) -> Array:
+    """An array, a series or a frame on the host, with NaN or None for a missing value."""
+    if isinstance(data, np.ndarray | list):
+        return as_host_array(data, name)
+    pa = sys.modules.get("pyarrow")
+    try:
+        if is_polars_series(data):
+            return _values_of(cells_of_polars(data))
+        if pa and isinstance(data, pa.Array | pa.ChunkedArray):
+            return _values_of(cells_of_arrow(pa.chunked_array(data)))
+        if isinstance(frame := open_frame(data), NarwhalsSource) and frame.names:
+            cells = (frame.cells(column, is_fit=True) for column in range(frame.shape[1]))
+            return np.stack(list(map(_values_of, cells)), axis=1)
+    except CellsError as error:
+        raise ValueError(f"{name} {error}.") from error
+    return as_host_array(data, name)
+
+
+def as_weight_values(sample_weight: Any) -> Array:
+    """`as_values`, where a frame of one column counts as that column."""
+    weights = as_values(sample_weight, "sample_weight")
+    is_column = weights.shape[1:] == (1,) and open_frame(sample_weight) is not None
+    return weights[:, 0] if is_column else weights
 
 
 def unboxed(values: Array) -> Array:
@@ -74,10 +104,21 @@ def check_finite(values: Array, name: str) -> None:
         raise ValueError(f"Input {name} contains {found} in row {row}. Drop or correct that row.")
 
 
+def _values_of(cells: Cells) -> Array:
+    if cells.distinct is None:
+        return cells.values if cells.missing is None else _with_gaps(cells.values, cells.missing)
+    distinct = unboxed(np.fromiter(cells.distinct or [None], dtype=object))
+    return _with_gaps(distinct[cells.values], cells.values < 0)
+
+
+def _with_gaps(values: Array, is_missing: Array) -> Array:
+    return np.where(is_missing, np.nan, values) if is_missing.any() else values
+
+
 def _as_target_array(given: Any) -> Array:
     if given is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = as_host_array(given, "y")
+    y = as_values(given, "y")
     if y.dtype.kind == "O" and hasattr(given, "columns"):
         return unboxed(y)  # pandas boxes nullable columns, and booleans beside numbers
     if isinstance(given, list | tuple) and y.dtype.kind == "U" and np.any(y == "nan"):

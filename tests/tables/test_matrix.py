@@ -9,9 +9,15 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpuforest.tables.matrix import as_matrix
+from gpuforest.tables.matrix import as_floats
+from gpuforest.tables.reading import learn_table
+from gpuforest.tables.sources import open_source
 
 VALUES = np.array([[1, 0], [0, 1], [1, 1]])
+
+
+def as_matrix(X):
+    return as_floats(learn_table(open_source(X))[1])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -90,10 +96,9 @@ def test_a_tensor_that_wants_gradients_is_detached():
     assert_array_equal(as_matrix(Tensor()), VALUES)
 
 
-@pytest.mark.parametrize("wrap", [np.array, lambda X: pd.DataFrame(X).assign(other=0.5)])
-def test_integers_that_float64_cannot_tell_apart_get_a_warning(wrap):
+def test_an_array_of_integers_that_float64_cannot_tell_apart_gets_a_warning():
     with pytest.warns(UserWarning, match="as large as 9007199254740993"):
-        as_matrix(wrap([[2**53], [2**53 + 1]]))
+        as_matrix(np.array([[2**53], [2**53 + 1]]))
 
 
 def test_the_values_of_a_nullable_frame_keep_what_is_missing():

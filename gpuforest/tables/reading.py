@@ -1,0 +1,151 @@
+"""A whole table to the engine's matrix: in a fit, which learns the schema, and by that schema."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpuforest.core.elementwise import Array
+from gpuforest.tables.arrays import beside, device_of, is_on_gpu
+from gpuforest.tables.cells import CellsError
+from gpuforest.tables.columns import marked_features
+from gpuforest.tables.conversion import convert_column, learn_column
+from gpuforest.tables.matrix import as_floats, column_of_numbers, float_type
+from gpuforest.tables.precision import LARGEST_EXACT_INTEGER
+from gpuforest.tables.schema import BOOLEAN, EMPTY, Column, Schema
+from gpuforest.tables.sources import ArraySource, FrameSource, Source, open_source
+from gpuforest.tables.sparse import as_canonical_csr
+
+NumbersOf = Callable[[int], Array]  # from a feature to the numbers of its column
+
+
+def learn_table(
+    source: Source,
+    names: Iterable[str] | None = None,
+    categorical_features: Any = "from_dtype",
+    rows: Array | None = None,
+) -> tuple[Schema, Array]:
+    """The schema that these rows show, and the numbers of all rows.
+
+    An array of numbers comes back as it is, and so may still need `as_floats`.
+    """
+    plain = Schema.of_numbers(source.shape[1], names)
+    marked = marked_features(categorical_features, source.shape[1], plain.names or source.names)
+    columns, orders_all = list(plain.columns), categorical_features is None
+
+    def learn(feature: int) -> Array:
+        given = columns[feature].name, source.cells(feature, is_fit=True), rows
+        columns[feature], numbers = learn_column(*given, feature in marked, orders_all)
+        return numbers
+
+    if isinstance(source, ArraySource):
+        matrix = _from_array(source.grid, sorted(marked), _naming(learn, source, plain))
+    elif not marked and (block := source.block()) and not _may_have_rounded(*block):
+        matrix = block[0]
+        for feature, kind in _kinds_in_block(*block, rows).items():
+            columns[feature] = Column(columns[feature].name, kind)
+    else:
+        matrix = _filled(source.shape, _naming(learn, source, plain))
+    return Schema(tuple(columns)), matrix
+
+
+def matrix_for(X: Any, schema: Schema, owner: str = "the model") -> Array:
+    """X as the float matrix that a model with this schema reads.
+
+    Columns count by position. `columns.check_column_names` compares their names.
+    """
+    source = open_source(X)
+    check_column_count(source.shape[1], len(schema.columns), owner)
+    if isinstance(source, ArraySource):
+        if schema.is_plain and source.grid.dtype.kind in "biuf":
+            return as_floats(source.grid)
+    elif schema.is_plain and (block := source.block()) and _has_kinds(block[1], schema):
+        return as_floats(block[0])
+
+    def convert(feature: int) -> Array:
+        return convert_column(schema, feature, source.cells(feature, is_fit=False))
+
+    if isinstance(source, FrameSource):
+        return _filled(source.shape, _naming(convert, source, schema))
+    special = [feature for feature, column in schema.special.items() if not column.is_plain]
+    if source.grid.dtype.kind == "O":
+        special = list(schema.special)
+    return as_floats(_from_array(source.grid, special, _naming(convert, source, schema)))
+
+
+def check_column_count(n_given: int, n_expected: int, owner: str) -> None:
+    if n_given != n_expected:
+        raise ValueError(
+            f"X has {n_given} features, but {owner} is expecting {n_expected} features as input."
+        )
+
+
+def _naming(numbers_of: NumbersOf, source: Source, schema: Schema) -> NumbersOf:
+    def named(feature: int) -> Array:
+        try:
+            return numbers_of(feature)
+        except CellsError as error:
+            label = f"Column {source.names[feature]!r}" if source.names else schema.label(feature)
+            raise CellsError(f"{label} {error}.") from error.__cause__
+
+    return named
+
+
+def _filled(shape: tuple[int, int], numbers_of: NumbersOf) -> Array:
+    """float32 until a column needs more. One column's numbers are held at a time."""
+    matrix: Array = np.empty(shape, dtype=np.float32, order="F")
+    for feature in range(shape[1]):
+        numbers = numbers_of(feature)
+        if matrix.itemsize < 8 and float_type(numbers.dtype) != matrix.dtype:
+            narrow, matrix = matrix, np.empty(shape, order="F")
+            matrix[:, :feature] = narrow[:, :feature]
+            del narrow
+        matrix[:, feature] = numbers
+    return matrix
+
+
+def _from_array(grid: Array, special: list[int], numbers_of: NumbersOf) -> Array:
+    """The array's own numbers, but for the `special` features. It is left as it was."""
+    if grid.dtype.kind in "biuf" and not special:
+        return grid
+    if sparse.issparse(grid):
+        others = np.setdiff1d(np.arange(grid.shape[1]), special)
+        parts = [sparse.csc_array(numbers_of(feature)[:, None]) for feature in special]
+        joined = sparse.hstack([as_floats(grid[:, others]).tocsc(), *parts], format="csc")
+        return as_canonical_csr(joined[:, np.argsort(np.r_[others, special])])
+    if is_on_gpu(grid):
+        with device_of(grid):
+            matrix = grid.astype(float_type(grid.dtype))
+            for feature in special:
+                numbers = numbers_of(feature)
+                matrix = matrix.astype(np.promote_types(matrix.dtype, numbers.dtype), copy=False)
+                matrix[:, feature] = beside(np.ascontiguousarray(numbers), grid)
+        return matrix
+    chosen = set(special)
+    return _filled(
+        grid.shape, lambda f: numbers_of(f) if f in chosen else column_of_numbers(grid[:, f], f)
+    )
+
+
+def _may_have_rounded(matrix: Array, letters: Array) -> bool:
+    is_integer = (letters == "i") | (letters == "u")
+    if matrix.itemsize < 8 or not is_integer.any():
+        return False
+    largest = np.fmax(np.fmax.reduce(matrix), -np.fmin.reduce(matrix))
+    return bool(np.any(largest[is_integer] >= LARGEST_EXACT_INTEGER))
+
+
+def _kinds_in_block(matrix: Array, letters: Array, rows: Array | None) -> dict[int, str]:
+    """Of the columns that are not numbers."""
+    kinds = dict.fromkeys(np.flatnonzero(letters == "b").tolist(), BOOLEAN)
+    kept = slice(None) if rows is None else rows
+    for feature in np.flatnonzero(np.isnan(matrix[0 if rows is None else rows[0]])).tolist():
+        if np.isnan(matrix[kept, feature]).all():
+            kinds[feature] = EMPTY
+    return kinds
+
+
+def _has_kinds(letters: Array, schema: Schema) -> bool:
+    booleans = [feature for feature, column in schema.special.items() if column.kind == BOOLEAN]
+    return bool(np.flatnonzero(letters == "b").tolist() == booleans)

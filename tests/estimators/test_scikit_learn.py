@@ -58,6 +58,7 @@ def test_parameters_and_defaults_are_those_of_the_namesake(cls):
     ours, theirs = cls().get_params(), namesake(cls)().get_params()
     assert {name: ours[name] for name in theirs} == theirs
     extras = {"device", "backend", "max_bins", "voting", "n_split_candidates", "n_jobs", "verbose"}
+    extras |= {"categorical_features"}
     assert ours.keys() - theirs.keys() <= extras
     for name, parameter in inspect.signature(namesake(cls)).parameters.items():
         if parameter.kind != parameter.KEYWORD_ONLY:

@@ -19,7 +19,8 @@ import numpy as np
 from gpuforest.core.elementwise import Array
 
 _ESCAPE = 255
-_CACHED_SPLITS = 2**15
+_CACHED_SPLITS = 2**14
+_NOT_TREES = "the leaves of the splits do not add up to trees"
 
 
 class Packed(NamedTuple):
@@ -30,13 +31,13 @@ class Packed(NamedTuple):
 
 
 def pack(column: Array) -> Array | Packed:
-    """The column as it is, unless packing makes it shorter."""
+    """The column as it is, unless packing saves a third of it."""
     if column.itemsize == 1:
         return column
     with np.errstate(invalid="ignore"):
         small = column.astype(np.uint8)
     is_large = (small != column) | (small == _ESCAPE)
-    if column.size + np.count_nonzero(is_large) * column.itemsize >= column.nbytes:
+    if column.size + np.count_nonzero(is_large) * column.itemsize > column.nbytes * 2 / 3:
         return column
     small[is_large] = _ESCAPE
     return Packed(small, column[is_large])
@@ -48,16 +49,17 @@ def unpack(column: Array | Packed) -> Array:
     places = np.flatnonzero(column.small == _ESCAPE)
     if column.large.shape != places.shape:
         raise ValueError(f"{len(places)} large values are due, not {column.large.size}")
-    whole = column.small.astype(column.large.dtype)
-    whole.put(places, column.large)
+    whole = column.small.astype(column.large.dtype, order="C")
+    whole.reshape(-1)[places] = column.large
     return whole
 
 
 def leaves_by_side(children: Array, leaf_start: Array) -> tuple[Array, Array]:
     """The leaves below each split, on its left and on its right."""
     n_left, n_right = np.empty((2, len(children)), dtype=_type_for(leaf_start))
-    for splits, place, root in _groups(leaf_start):
+    for splits, roots, sizes in _groups(leaf_start):
         left, right = children[splits].T.astype(np.int64)
+        place, root = np.arange(len(left)), roots.repeat(sizes)
         # A split's first leaf belongs to the next split, itself included, with a leaf on its left.
         first = ~left[np.minimum.accumulate(np.where(left < 0, place, len(place))[::-1])[::-1]]
         end = np.where(right < 0, place, root + right)
@@ -71,31 +73,38 @@ def leaves_by_side(children: Array, leaf_start: Array) -> tuple[Array, Array]:
 def children_from(n_left: Array, n_right: Array, leaf_start: Array) -> Array:
     """The reverse of `leaves_by_side`. Counts that are not those of trees raise a ValueError."""
     n_leaves = np.diff(leaf_start)
-    roots = (leaf_start[:-1] - np.arange(len(n_leaves)))[n_leaves > 1]
-    is_valid = min(n_left.min(initial=1), n_right.min(initial=1)) > 0 and np.array_equal(
-        n_left[roots].astype(np.int64) + n_right[roots], n_leaves[n_leaves > 1]
-    )
+    tops = (leaf_start[:-1] - np.arange(len(n_leaves)))[n_leaves > 1]
+    totals = n_left[tops].astype(np.int64) + n_right[tops]
+    least = min(n_left.min(initial=1), n_right.min(initial=1))
+    if least < 1 or not np.array_equal(totals, n_leaves[n_leaves > 1]):
+        raise ValueError(_NOT_TREES)
     children = np.empty((len(n_left), 2), dtype=_type_for(leaf_start))
-    for splits, place, root in _groups(leaf_start):
-        left, right = n_left[splits].astype(np.int32), n_right[splits].astype(np.int32)
-        # Preorder puts a left child next, and a right child after the splits of the left side.
-        # If each has the leaves that its parent says, then from the root down all is in place.
-        total, after_left = left + right, np.add(place, left, dtype=np.intp)
-        has_left, has_right = left > 1, right > 1
-        if (
-            not is_valid
-            or np.any((total.take(after_left, mode="clip") != right) & has_right)
-            or np.any((total[1:] != left[:-1]) & has_left[:-1])
-        ):
-            raise ValueError("the leaves of the splits do not add up to trees")
-        # Each leaf before a split ends the left side of one split before it.
-        first = np.cumsum(np.bincount(after_left)[: len(place)], dtype=np.int32) - root
-        place -= root
-        # Multiplying chooses between split and ~leaf with no branch, and so faster than `where`.
-        children[splits, 0] = has_left * (place + first + 2) + ~first
-        first += left
-        children[splits, 1] = has_right * (place + left + first + 1) + ~first
+    dtype = np.result_type(n_left, n_right, children)
+    for splits, roots, sizes in _groups(leaf_start):
+        left, right = (side[splits].astype(dtype, copy=False) for side in (n_left, n_right))
+        _fill_children(children[splits], left, right, roots.astype(dtype).repeat(sizes))
     return children
+
+
+def _fill_children(children: Array, left: Array, right: Array, root: Array) -> None:
+    """In the narrow type of the counts, which is quicker. Sums may wrap, but the results fit."""
+    after_left = np.arange(len(left))
+    place = after_left.astype(left.dtype) - root
+    after_left += left
+    # Preorder puts a left child next, and a right child after the splits of the left side. If each
+    # has the leaves that its parent says, then from the root down every split is in its place.
+    total, has_left, has_right = left + right, left > 1, right > 1
+    is_wrong = (total.take(after_left, mode="clip") != right) & has_right
+    is_wrong[:-1] |= (total[1:] != left[:-1]) & has_left[:-1]
+    if is_wrong.any():
+        raise ValueError(_NOT_TREES)
+    # Each leaf before a split ends the left side of one split before it.
+    first = np.bincount(after_left)[: len(left)]
+    first = first.cumsum(out=first).astype(left.dtype) - root
+    # Multiplying chooses between split and ~leaf with no branch, and so faster than `where`.
+    children[:, 0] = has_left * (place + first + 2) + ~first
+    first += left
+    children[:, 1] = has_right * (place + left + first + 1) + ~first
 
 
 def _type_for(leaf_start: Array) -> np.dtype:
@@ -103,11 +112,9 @@ def _type_for(leaf_start: Array) -> np.dtype:
 
 
 def _groups(leaf_start: Array) -> Iterator[tuple[slice, Array, Array]]:
-    """The splits of a few trees at a time, each one's place among those, and that of its root."""
+    """The splits of a few trees at a time, and each tree's first split and number of splits there."""
     split_start = leaf_start - np.arange(len(leaf_start))
-    firsts = np.flatnonzero(np.diff(split_start[:-1] // _CACHED_SPLITS, prepend=-1))
-    for first, stop in pairwise([*firsts.tolist(), len(leaf_start) - 1]):
-        bounds = (split_start[first : stop + 1] - split_start[first]).astype(np.int32)
-        if bounds[-1]:
-            place, root = np.arange(bounds[-1], dtype=np.int32), bounds[:-1].repeat(np.diff(bounds))
-            yield slice(split_start[first], split_start[stop]), place, root
+    sizes, group = np.diff(split_start), split_start // _CACHED_SPLITS
+    for first, stop in pairwise([0, *np.flatnonzero(group[1:-1] > group[:-2]) + 1, len(sizes)]):
+        if (splits := slice(split_start[first], split_start[stop])).start < splits.stop:
+            yield splits, split_start[first:stop] - splits.start, sizes[first:stop]

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import Any, NamedTuple
 
 from sklearn import config_context
@@ -61,11 +60,12 @@ def estimator_form(kinds: Mapping[str, Kind]) -> Form:
         is_estimator = type(data) is dict and data.keys() == {"estimator"}
         return read(data["estimator"], at) if is_estimator else VALUE.read(data, at)
 
-    @cache
-    def parameters(cls: Any) -> dict[str, Field]:
-        # A parameter that is younger than the file has its default.
-        form = Form(write_parameter, read_parameter)
-        return {x.name: Field(x.name, form, may_be_absent=True) for x in dataclasses.fields(cls)}
+    def read_parameters(cls: type, data: Any, at: Place) -> dict[str, Any]:
+        """Those that are younger than the file are not in it, and so keep their defaults."""
+        if unknown := at.expect(data, dict).keys() - _parameter_names(cls):
+            at.fail(f"has the unknown key {min(unknown)!r:.60}")
+        nested = (name for name, value in data.items() if type(value) in (dict, list))
+        return data | {name: read_parameter(data[name], at / name) for name in nested}
 
     def write(model: Any, at: Place) -> Any:
         name = next((name for name, kind in kinds.items() if kind.cls is type(model)), None)
@@ -74,9 +74,9 @@ def estimator_form(kinds: Mapping[str, Kind]) -> Form:
                 f"is a {type(model).__module__}.{type(model).__qualname__}, but a model file holds "
                 "only gpuforest's own estimators. Use pickle for this model"
             )
-        state, fields = dict(vars(model)), parameters(kinds[name].cls)
-        chosen = {parameter: state.pop(parameter) for parameter in fields}
-        stored = {"kind": name, "parameters": write_fields(fields, chosen, at / "parameters")}
+        state, names = dict(vars(model)), _parameter_names(type(model))
+        parameters = {x: write_parameter(state.pop(x), at / "parameters" / x) for x in names}
+        stored: dict[str, Any] = {"kind": name, "parameters": parameters}
         stored |= _settings(state.pop(_OUTPUT, {}), state.pop(_REQUESTS, None))
         stored["state"] = write_fields(kinds[name].state, state, at / "state") or None
         return _ESTIMATOR.write(stored, at)
@@ -85,7 +85,7 @@ def estimator_form(kinds: Mapping[str, Kind]) -> Form:
         stored = _ESTIMATOR.read(data, at)
         at.require(stored["kind"] in kinds, f"is of the unknown kind {stored['kind']!r:.60}")
         cls, state, checks = kinds[stored["kind"]]
-        model = cls(**read_fields(parameters(cls), stored["parameters"], at / "parameters"))
+        model = cls(**read_parameters(cls, stored["parameters"], at / "parameters"))
         _set_up(model, stored, at)
         if stored["state"] is not None:
             vars(model).update(read_fields(state, stored["state"], at / "state"))
@@ -94,6 +94,10 @@ def estimator_form(kinds: Mapping[str, Kind]) -> Form:
         return model
 
     return Form(write, read)
+
+
+def _parameter_names(cls: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls)]
 
 
 def _settings(output: dict[str, str], requests: Any) -> dict[str, Any]:

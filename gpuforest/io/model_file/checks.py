@@ -13,18 +13,18 @@ from gpuforest.io.model_file.forms import Place
 
 
 def columns(model: Any, at: Place) -> None:
-    forest, n_features = model._forest, model.n_features_in_
-    at.require(forest is not None or getattr(model, "_clones", None), "has no trees")
-    at.require(forest is None or forest.n_features == n_features, "miscounts its features")
-    if (names := getattr(model, "feature_names_in_", None)) is not None:
-        is_text = names.shape == (n_features,) and all(isinstance(x, str) for x in names)
-        at.require(is_text, "must name each feature")
-    if (schema := getattr(model, "_schema", None)) is not None:
-        at.require(len(schema.columns) == n_features, "has the schema of other columns")
-        is_named_alike = schema.names == (None if names is None else tuple(names))
-        at.require(is_named_alike, "has the schema of other columns")
-        if forest is not None and (orders := forest.level_orders) is not None:
-            at.require(np.array_equal(orders.n_levels, schema.n_levels), "miscounts its levels")
+    forest, schema = model._forest, model._schema
+    at.require(len(schema.columns) == model.n_features_in_, "miscounts its features")
+    names: Any = getattr(model, "feature_names_in_", None)
+    if names is not None:
+        is_text = names.ndim == 1 and all(isinstance(name, str) for name in names)
+        at.require(is_text and tuple(names) == schema.names, "names other columns than its schema")
+    if forest is None:
+        at.require(getattr(model, "_clones", None), "has no trees")
+        return
+    at.require(forest.n_features == model.n_features_in_, "miscounts its features")
+    if (orders := forest.level_orders) is not None:
+        at.require(np.array_equal(orders.n_levels, schema.n_levels), "miscounts its levels")
 
 
 def labels(model: Any, at: Place) -> None:

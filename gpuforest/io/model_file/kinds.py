@@ -24,6 +24,7 @@ from gpuforest.io.model_file import checks, records
 from gpuforest.io.model_file.estimator import Check, Kind, estimator_form
 from gpuforest.io.model_file.forms import (
     COUNT,
+    FLAG,
     FLOATS,
     TEXT,
     Field,
@@ -66,7 +67,7 @@ _COMMON = part(
     fit=Field("_fitted", records.FITTED),
     n_features=Field("n_features_in_", COUNT),
     feature_names=maybe("feature_names_in_", instance_of(np.ndarray)),
-    schema=maybe("_schema", optional(records.SCHEMA)),
+    schema=Field("_schema", records.SCHEMA),
     device=Field("device_", TEXT),
 )
 CLASSES = part(
@@ -121,6 +122,7 @@ register("IsolationForest", isolation_forest.IsolationForest, MEANS, ONE_TARGET,
 _COMMITTEE = part(
     checks.committee,
     estimator=Field("estimator_", MODEL),
+    passes_values=Field("_passes_values", FLAG),
     members=Field("_clones", list_of(FITTED_MODEL)),
 )
 _BAGGING = part(

@@ -5,7 +5,7 @@
 struct Tally {
     i32 n_columns;
     i64 n_cells;
-    const i32* column;
+    const i32* place;
     const i64* first_cell;
     const i64* tree_start;
     const double* weight_scale;
@@ -37,7 +37,7 @@ extern "C" __global__ void sum_levels(
         if (target.labels) value = target.labels[row] == tally.chosen[tree];
         else value = fixed_target(target.values[row], tally.lowest[tree], tally.target_scale[tree]);
         for (i32 j = 0; j < tally.n_columns; ++j) {
-            i64 cell = tally.first_cell[j] + level_code_at(levels, row, tally.column[j]);
+            i64 cell = tally.first_cell[j] + level_code_at(levels, row, tally.place[j]);
             for (i32 k = 0; k < (value ? 2 : 1); ++k) {
                 i64 sum = 2 * cell + k;
                 u64 amount = k ? weight * value : weight;

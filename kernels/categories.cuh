@@ -21,8 +21,8 @@ struct Levels {
 };
 
 // 1 + the row's level, or MISSING.
-INLINE i32 level_code_at(const Levels& levels, u32 row, i32 column) {
-    i64 cell = (i64)row * levels.width + column;
+INLINE i32 level_code_at(const Levels& levels, u32 row, i32 place) {
+    i64 cell = (i64)row * levels.width + place;
     return levels.narrow ? (i32)__ldg(levels.narrow + cell) : (i32)__ldg(levels.wide + cell);
 }
 

@@ -33,7 +33,8 @@ struct Growth {
     Level tiny;  // nodes of up to tiny_rows, set aside until no others are open
     i32 tiny_rows;
     i32* counters;
-    Levels levels;  // these three are read only with CATEGORIES
+    Levels levels;  // this and the rest are read only with CATEGORIES
+    const i32* place;
     const i32* shift;
     Ranking ranking;
 };
@@ -109,7 +110,7 @@ INLINE i32 table_code_at(const Table& table, u32 row, i32 feature) {
 INLINE i32 code_at(const Growth& growth, i32 tree, u32 row, i32 feature) {
     i32 column = CATEGORIES ? __ldg(growth.ranking.column + feature) : NO_COLUMN;
     if (column == NO_COLUMN) return table_code_at(growth.table, row, feature);
-    i32 code = level_code_at(growth.levels, row, column);
+    i32 code = level_code_at(growth.levels, row, __ldg(growth.place + column));
     if (code == MISSING) return MISSING;
     return 1 + (rank_of(growth.ranking, tree, column, code - 1) >> __ldg(growth.shift + column));
 }

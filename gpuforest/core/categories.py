@@ -30,7 +30,7 @@ class Ranking(NamedTuple):
     n_levels: Array  # (n_columns,) int32
     key: Array  # (n_trees, n_columns) int64
     first: Array  # (n_trees, n_columns) int64; the place of level 0 in `ranks`, or KEYED
-    ranks: Array  # (1 + n_stored,) int32; after a spare one, so that NO_LEVEL may be looked up
+    ranks: Array  # int32; each stored order comes after a -1, which is the rank of NO_LEVEL
 
     def converted(self, convert: Callable[[Array], Array]) -> "Ranking":
         return Ranking._make(x if isinstance(x, int) else convert(x) for x in self)
@@ -88,9 +88,12 @@ def as_ranking(orders: LevelOrders) -> Ranking:
     column = np.full(len(orders.n_levels), NO_COLUMN, dtype=np.int32)
     column[features] = np.arange(len(features))
     n_levels = orders.n_levels[features].astype(np.int32)
-    sizes = orders.is_stored * n_levels.astype(np.int64)
-    first = np.where(orders.is_stored, sizes.cumsum().reshape(sizes.shape) - sizes + 1, KEYED)
-    ranks = np.concatenate([[0], orders.ranks], dtype=np.int32)
+    sizes = orders.is_stored * (n_levels + np.int64(1))
+    first = np.where(orders.is_stored, sizes.cumsum().reshape(sizes.shape) - n_levels, KEYED)
+    is_level = np.ones(max(1, sizes.sum()), dtype=np.bool_)
+    is_level[0] = is_level[first[orders.is_stored] - 1] = False
+    ranks = np.full(len(is_level), -1, dtype=np.int32)
+    ranks[is_level] = orders.ranks
     key = np.ascontiguousarray(orders.key)
     return Ranking(column, len(features), n_levels, key, np.ascontiguousarray(first), ranks)
 

@@ -17,6 +17,8 @@ import numpy as np
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 
+FLOAT32_LEVELS = 2**24  # a float32 holds the ranks of this many levels
+
 
 class Shape(NamedTuple):
     is_wide: bool
@@ -30,7 +32,7 @@ def layout_shape(forest: Forest, X: Array, numbers_leaves: bool) -> Shape:
     fits_narrow = (
         X.dtype == np.float32
         and most_nodes.bit_length() + 1 + feature_bits <= 32
-        and (forest.level_orders is None or forest.level_orders.n_levels.max() <= 2**24)
+        and (forest.level_orders is None or forest.level_orders.n_levels.max() <= FLOAT32_LEVELS)
         and most_nodes // 2 + forest.n_outputs < 2**23 - 2  # a payload can hide in a float32 NaN
     )
     return Shape(not fits_narrow, feature_bits, numbers_leaves or forest.n_outputs == 1)

@@ -18,11 +18,12 @@ LOOKS_PER_CANDIDATE = 4  # a node gives up on finding `max_features` after this 
 class Categories(NamedTuple):
     """The features that have a column in `core/categories.py`.
 
-    Trees do not read their `Table.codes`. In a tree, a level has the code `1 + (rank >> shift)`,
-    and the table's values for that code are ranks.
+    In a tree, a level has the code `1 + (rank >> shift)`, and the table's values for that code are
+    ranks. `levels` is `Table.codes` itself where that can hold them, so a row stays in one piece.
     """
 
-    levels: Array  # (n_rows, n_columns) uint16, or uint32 if needed; 1 + level, or MISSING
+    levels: Array  # (n_rows, >= n_columns) uint16 or uint32, stored by row; 1 + level, or MISSING
+    place: Array  # (n_columns,) int32; within a row of `levels`
     shift: Array  # (n_columns,) int32; 0 unless there are more ranks than codes
     n_levels: Array  # (n_features,) int32 on the host
     is_stored: Array  # (n_columns,) bool on the host; trees order it by their target
@@ -37,7 +38,7 @@ class Tally(NamedTuple):
 
     n_columns: int
     n_cells: int
-    column: Array  # (n_columns,) int32; of `Categories.levels`
+    place: Array  # (n_columns,) int32; within a row of `Categories.levels`
     first_cell: Array  # (n_columns + 1,) int64
     tree_start: Array  # `Bag.tree_start`, on the device
     weight_scale: Array  # (n_trees,) float64

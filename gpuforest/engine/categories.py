@@ -12,8 +12,8 @@ from gpuforest.backends.protocol import Backend
 from gpuforest.backends.workers import runs
 from gpuforest.core import keys
 from gpuforest.core.categories import level_of, n_keyed_ranks, ordered_features
-from gpuforest.core.codes import MAX_CODES, MISSING, bin_shift
-from gpuforest.core.elementwise import Array
+from gpuforest.core.codes import MAX_CODES, bin_shift
+from gpuforest.core.elementwise import Array, indexable
 from gpuforest.core.fixed_point import target_scale, weight_scale
 from gpuforest.core.forest import LevelOrders
 from gpuforest.core.records import Bag, Categories, Table, Tally, Target
@@ -22,13 +22,16 @@ from gpuforest.core.sparse import is_on_host, is_scipy_sparse
 MIN_ROWS_PER_LEVEL = 20  # on average, for an order by the target
 SMOOTHING_ROWS = 10  # each level's mean counts this many more rows, of the tree's own mean
 
-_HOST_CELLS_AT_ONCE, _DEVICE_CELLS_AT_ONCE = 2**16, 2**24
+_HOST_CELLS_AT_ONCE, _DEVICE_CELLS_AT_ONCE = 2**18, 2**24
 
 
 def with_categories(
     backend: Backend, table: Table, X: Array, target: Target, max_codes: int
 ) -> Table:
-    """The table of X, with the levels of its categorical features and their ranks as values."""
+    """The table of X, with the levels of its categorical features and their ranks as values.
+
+    It takes over the codes of the table given.
+    """
     if target.n_levels is None:
         return table
     n_levels = np.array(target.n_levels, dtype=np.int32)
@@ -38,32 +41,58 @@ def with_categories(
         )
     features = ordered_features(n_levels)
     sizes = n_levels[features].astype(np.int64)
-    levels, n_present = _read_levels(backend, X, features, sizes)
-    is_stored = (n_present >= MIN_ROWS_PER_LEVEL * sizes) & (not target.is_noise)
+    levels, place = _levels_of(backend, table, X, features, sizes)
+    is_stored = (table.n_rows >= MIN_ROWS_PER_LEVEL * sizes) & (not target.is_noise)
+    if is_stored.any():
+        is_stored &= _n_present(backend, levels, place) >= MIN_ROWS_PER_LEVEL * sizes
     n_ranks = np.where(is_stored, sizes, n_keyed_ranks(sizes))
     shift = bin_shift(n_ranks - 1, np.array([max_codes]))
-    categories = Categories(levels, backend.to_device(shift.astype(np.int32)), n_levels, is_stored)
+    on_device = (backend.to_device(x.astype(np.int32)) for x in (place, shift))
+    categories = Categories._make([levels, *on_device, n_levels, is_stored])
     table = _with_ranks_as_values(backend, table, features, n_ranks, shift)
     return table._replace(categories=categories)
 
 
-def _read_levels(
-    backend: Backend, X: Array, features: Array, n_levels: Array
+def _levels_of(
+    backend: Backend, table: Table, X: Array, features: Array, n_levels: Array
 ) -> tuple[Array, Array]:
-    """`Categories.levels`, and on the host how many of each column are not missing."""
-    on_host, shape = is_on_host(X), (X.shape[0], len(features))
-    xp, move = (np, np.asarray) if on_host else (backend.xp, backend.to_device)
-    levels = xp.empty(shape, dtype=xp.uint16 if n_levels.max(initial=0) <= MAX_CODES else xp.uint32)
-    features, n_levels = move(features), move(n_levels)
+    """`Categories.levels`, which may be the table's codes with some changed, and a host `place`."""
+    xp, codes, is_wide = backend.xp, table.codes, n_levels.max(initial=0) > MAX_CODES
+    if is_wide or is_scipy_sparse(X) or not indexable(codes).flags.c_contiguous:
+        levels = xp.empty((table.n_rows, len(features)), dtype=xp.uint32 if is_wide else xp.uint16)
+        place = unread = np.arange(len(features))
+    else:  # where every level occurs, its code is 1 + level already
+        levels, place = codes, features
+        unread = np.flatnonzero(np.diff(backend.to_host(table.first_code))[features] != n_levels)
+    if not len(unread):
+        return levels, place
 
-    def read(rows: slice) -> Array:
-        block = X[rows, :][:, features]
-        levels[rows, :] = level_of(block.toarray() if is_scipy_sparse(X) else block, n_levels) + 1
-        return xp.count_nonzero(levels[rows, :] != MISSING, axis=0)
+    source = features[unread] if is_on_host(X) else backend.to_device(features[unread])
+    into, bounds = (backend.to_device(x[unread]) for x in (place, n_levels.astype(np.float64)))
 
-    at_once = _HOST_CELLS_AT_ONCE if on_host else _DEVICE_CELLS_AT_ONCE
-    n_present = sum(backend.workers.map(read, runs(shape[0], at_once // max(1, shape[1]))))
-    return backend.to_device(levels), n_present if on_host else backend.to_host(n_present)
+    def read(rows: slice) -> None:
+        block = X[rows, :][:, source]
+        block = backend.to_device(block.toarray() if is_scipy_sparse(X) else block)
+        found = xp.astype(level_of(block, bounds) + 1, levels.dtype)
+        indexable(levels)[rows, indexable(into)] = indexable(found)
+
+    backend.workers.map(read, _blocks(backend, table.n_rows, len(unread)))
+    return levels, place
+
+
+def _n_present(backend: Backend, levels: Array, place: Array) -> Array:
+    """How many rows have a level in each column, on the host."""
+    xp, places = backend.xp, backend.to_device(place)
+
+    def count(rows: slice) -> Array:
+        return xp.count_nonzero(xp.take(levels[rows, :], places, axis=1), axis=0)
+
+    return backend.to_host(sum(backend.workers.map(count, _blocks(backend, *levels.shape))))
+
+
+def _blocks(backend: Backend, n_rows: int, n_columns: int) -> list[slice]:
+    at_once = _HOST_CELLS_AT_ONCE if backend.device_name == "cpu" else _DEVICE_CELLS_AT_ONCE
+    return runs(n_rows, at_once // max(1, n_columns))
 
 
 def _with_ranks_as_values(
@@ -103,8 +132,8 @@ def order_levels(
     """The orders of a batch. The host `tree_weight` is None where rows weigh their counts."""
     features = ordered_features(categories.n_levels)
     order_keys = keys.derive(keys.derive_for(tree_keys, keys.LEVEL_ORDERS)[:, None], features)
-    is_stored = np.tile(categories.is_stored, (bag.n_trees, 1))
-    columns = np.flatnonzero(categories.is_stored).astype(np.int32)
+    is_stored = categories.is_stored[None, :].repeat(bag.n_trees, axis=0)
+    columns = np.flatnonzero(categories.is_stored)
     if not len(columns):
         return LevelOrders(categories.n_levels, order_keys, is_stored, np.empty(0, dtype=np.int8))
 
@@ -115,12 +144,12 @@ def order_levels(
         scale = weight_scale(scale, tree_weight)
         trees = Segments(backend.to_device(bag.tree_start))
         n_draws = backend.to_host(trees.sum(bag.entries >> 32))[:, None]
-    arrays = columns, first_cell, bag.tree_start, scale, *_aims(backend, target, tree_keys)
+    place = backend.to_host(categories.place)[columns]
+    arrays = place, first_cell, bag.tree_start, scale, *_aims(backend, target, tree_keys)
     tally = Tally(len(columns), int(first_cell[-1]), *map(backend.to_device, arrays))
     sums = backend.to_host(backend.sum_levels(categories.levels, target, bag, tally))
     ranks = _ranks_by_mean(sums, first_cell, n_draws)
-    dtype = np.min_scalar_type(-int(n_levels.max()))
-    return LevelOrders(categories.n_levels, order_keys, is_stored, ranks.astype(dtype).ravel())
+    return LevelOrders(categories.n_levels, order_keys, is_stored, ranks.ravel())
 
 
 def _aims(backend: Backend, target: Target, tree_keys: Array) -> tuple[Array, Array, Array]:
@@ -140,15 +169,17 @@ def _aims(backend: Backend, target: Target, tree_keys: Array) -> tuple[Array, Ar
 
 def _ranks_by_mean(sums: Array, first_cell: Array, n_draws: Array | None) -> Array:
     """From the sums of a `Tally`, the (n_trees, n_stored) ranks. Ties go to the lower level."""
+    weight, total, first = sums[:, :, 0], sums[:, :, 1], first_cell[:-1]
     # Every column's cells hold all of a tree's rows.
-    tree_weight, tree_total = np.moveaxis(sums[:, : first_cell[1]].sum(1, keepdims=True), -1, 0)
+    tree_weight, tree_total = (x[:, : first_cell[1]].sum(1, keepdims=True) for x in (weight, total))
     row_weight = 1.0 if n_draws is None else tree_weight / n_draws
-    weight, total = np.moveaxis(np.delete(sums, first_cell[:-1], axis=1), -1, 0)
     excess = (total - weight * (tree_total / tree_weight)) / (weight + SMOOTHING_ROWS * row_weight)
+    excess[:, first] = -np.inf  # the missing rows' cells keep their places
 
-    columns = Segments.of_sizes(np.diff(first_cell) - 1)
-    column = columns.owner.astype(np.min_scalar_type(columns.n_segments))
-    rising = np.lexsort((excess, np.broadcast_to(column, excess.shape)))
-    ranks = np.empty_like(rising)
-    np.put_along_axis(ranks, rising, columns.count_from(0 * columns.start), axis=1)
-    return ranks
+    n_cells, trees = first_cell[1:] - first, np.arange(len(sums))[:, None]
+    column = np.arange(len(first), dtype=np.min_scalar_type(len(first))).repeat(n_cells)
+    rising = np.lexsort((excess, column[None, :].repeat(len(sums), axis=0)))
+    rank = np.arange(first_cell[-1]) - (first + 1).repeat(n_cells)
+    ranks = np.empty(rising.shape, dtype=np.min_scalar_type(1 - int(n_cells.max())))
+    ranks[trees, rising] = rank
+    return ranks[:, rank >= 0]

@@ -27,7 +27,7 @@ KINDS = pytest.mark.parametrize(
 
 def problems(criterion, random_cuts, seeds, most_levels=MAX_CODES):
     for seed in seeds:
-        shape = [300, 33, 600, 1][seed % 4], [5, 9, 1][seed % 3]
+        shape = [300, 33, 600, 1][seed % 4], [5, 33, 1][seed % 3]
         problem = random_problem(seed, criterion, random_cuts, *shape, 3, np.float32)
         yield with_categorical_columns(problem, seed, most_levels)
 

@@ -34,7 +34,7 @@ def sum_levels(levels: Array, target: Target, bag: Bag, tally: Tally) -> Array:
     amounts, first_level, parts = (weight, weight * value), rows * levels.shape[1], []
     for j in range(tally.n_columns):
         n_cells = int(tally.first_cell[j + 1] - tally.first_cell[j])
-        cell = trees.owner * n_cells + as_int(pick(levels, first_level + int(tally.column[j])))
+        cell = trees.owner * n_cells + as_int(pick(levels, first_level + int(tally.place[j])))
         sums = [scatter_add(bag.n_trees * n_cells, cell, amount) for amount in amounts]
         parts.append(xp.reshape(xp.stack(sums, axis=1), (bag.n_trees, n_cells, 2)))
     return xp.concat(parts, axis=1)
@@ -60,7 +60,7 @@ def with_rank_codes(
     column, node = column[looks], looks % nodes.n_segments
     runs = Segments.of_sizes(nodes.size[node])
     entry = runs.count_from(nodes.start[node])
-    cell = pick(rows, entry) * ranking.n_columns + runs.spread(column)
+    cell = pick(rows, entry) * categories.levels.shape[1] + runs.spread(categories.place[column])
     level = as_int(pick(categories.levels, cell)) - 1
     rank = _ranks(ranking, runs.spread(as_int(tree)[node] * ranking.n_columns + column), level)
     code = xp.where(level == NO_LEVEL, MISSING, (rank >> runs.spread(categories.shift[column])) + 1)

@@ -127,6 +127,7 @@ class Grower:
             tiny_rows=tuning.tiny_rows,
             counters=self._counters,
             levels=levels_struct(table.categories and table.categories.levels),
+            place=table.categories and table.categories.place,
             shift=table.categories and table.categories.shift,
             ranking=bag.ranking or NO_RANKING,
         )

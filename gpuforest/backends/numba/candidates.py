@@ -67,11 +67,11 @@ def gather(work: Frame, entries: Any, n_rows: int, tree: int, n_features: int) -
         for slot in range(n_features):
             codes = advance(work.codes, work.features[slot] * work.feature_stride)
             gathered = advance(work.gathered, slot * n_rows)
-            if gather_ranks(work, entries, first, stop, tree, work.features[slot], gathered):
-                continue
             if slot == 0 or is_spread:
                 for i in range(stop, stop + n_ahead):
                     prefetch(codes, (entries[i] & ROW_MASK) * width)
+            if gather_ranks(work, entries, first, stop, tree, work.features[slot], gathered):
+                continue
             for i in range(first, stop):
                 gathered[i] = codes[(entries[i] & ROW_MASK) * width]
 

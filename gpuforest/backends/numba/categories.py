@@ -21,10 +21,10 @@ from gpuforest.core.records import ROW_MASK, Bag, Tally, Target
 def ranking_fields(ranking: Ranking | None) -> dict[str, Any]:
     if ranking is None:
         return {"has_categories": Fixed(False)}
-    has_keyed = bool(np.any(ranking.first == KEYED))
+    feature = np.flatnonzero(ranking.column != NO_COLUMN)
     return {
         "has_categories": Fixed(True),
-        "ranking": Frame(**ranking._asdict(), has_keyed=has_keyed),
+        "ranking": Frame(**ranking._asdict(), feature=feature),
     }
 
 
@@ -61,7 +61,7 @@ def _sum_levels(work: Frame) -> None:
             pair[0], pair[1] = weight, weight * value
             levels = advance(work.levels, row * work.width)
             for j in range(work.n_columns):
-                add_pair(advance(sums, 2 * (work.first_cell[j] + levels[work.column[j]])), pair)
+                add_pair(advance(sums, 2 * (work.first_cell[j] + levels[work.place[j]])), pair)
 
 
 @only_if("has_categories", otherwise=np.False_)
@@ -72,8 +72,8 @@ def gather_ranks(
     ranking, column = work.ranking, as_int(work.ranking.column[feature])
     if column == NO_COLUMN:
         return False
-    width, shift = ranking.n_columns, work.shift[column] & 31
-    levels, order = advance(work.levels, column), tree * width + column
+    levels, width = advance(work.levels, work.place[column]), work.level_stride
+    order, shift = tree * ranking.n_columns + column, work.shift[column] & 31
     if ranking.first[order] == KEYED:
         key, n_levels = ranking.key[order], as_int(ranking.n_levels[column])
         for i in range(start, stop):
@@ -84,7 +84,7 @@ def gather_ranks(
         ranks = advance(ranking.ranks, ranking.first[order])
         for i in range(start, stop):
             level = as_int(levels[(entries[i] & ROW_MASK) * width]) - 1
-            gathered[i] = where(level == NO_LEVEL, MISSING, (ranks[level] >> shift) + 1)
+            gathered[i] = (ranks[level] >> shift) + 1
     return True
 
 
@@ -93,22 +93,33 @@ def is_ranked(frame: Frame, feature: int) -> bool:
     return bool(frame.ranking.column[feature] != NO_COLUMN)
 
 
+@only_if("ranks_ahead", otherwise=np.False_)
+def rank_rows(work: Frame, nodes: Frame, tree: int, rows: Any, n_rows: int) -> bool:
+    """Put the tree's ranks of the levels in `given` into these rows of X. True if any has none."""
+    ranking, width, has_missing = nodes.ranking, work.n_features, False
+    for column in range(ranking.n_columns):
+        feature, order = ranking.feature[column], tree * ranking.n_columns + column
+        given, ranked = advance(work.given, feature), advance(work.X, feature)
+        first, key, n_levels = ranking.first[order], ranking.key[order], ranking.n_levels[column]
+        for i in range(n_rows):
+            cell = rows[i] * width
+            rank = ranked[cell] = _rank_of(ranking.ranks, first, key, as_int(n_levels), given[cell])
+            has_missing |= rank != rank
+    return has_missing
+
+
 @only_if("has_categories", otherwise=0.0)
 def compared_value(nodes: Frame, tree: int, feature: int, x: float) -> float:
     """What a split compares with its threshold: x itself, or a level's rank, or NaN."""
-    ranking, column = nodes.ranking, as_int(nodes.ranking.column[feature])
-    # Which kind of feature comes next is unpredictable, so any other is looked up as column 0.
-    is_level = column != NO_COLUMN
-    rank = _rank_of(ranking, tree, where(is_level, column, 0), as_float(x), is_level)
-    return where(is_level, rank, x)
+    ranking, column = nodes.ranking, nodes.ranking.column[feature]
+    if column == NO_COLUMN:
+        return as_float(x)
+    order, n_levels = tree * ranking.n_columns + column, as_int(ranking.n_levels[column])
+    return _rank_of(ranking.ranks, ranking.first[order], ranking.key[order], n_levels, x)
 
 
 @inlined
-def _rank_of(ranking: Frame, tree: int, column: int, x: float, is_level: bool) -> float:
-    order, n_levels = tree * ranking.n_columns + column, as_int(ranking.n_levels[column])
-    level, first = level_of(x, n_levels), ranking.first[order]
-    if ranking.has_keyed and is_level & (first == KEYED):
-        rank = keyed_rank(ranking.key[order], level, n_levels)
-    else:
-        rank = as_int(ranking.ranks[where(is_level, first + level, 0)])
+def _rank_of(ranks: Any, first: int, key: int, n_levels: int, x: float) -> float:
+    level = level_of(x, n_levels)
+    rank = keyed_rank(key, level, n_levels) if first == KEYED else as_int(ranks[first + level])
     return where(level == NO_LEVEL, np.nan, rank)

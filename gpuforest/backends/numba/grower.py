@@ -100,7 +100,13 @@ def _table_fields(table: Table, bag: Bag) -> dict[str, Any]:
 def _category_fields(table: Table, bag: Bag) -> dict[str, Any]:
     fields = ranking_fields(bag.ranking)
     if bag.ranking is not None and table.categories is not None:
-        fields |= {"levels": table.categories.levels, "shift": table.categories.shift}
+        levels, place, shift = table.categories[:3]
+        fields |= {
+            "levels": levels,
+            "level_stride": levels.shape[1],
+            "place": place,
+            "shift": shift,
+        }
     return fields
 
 

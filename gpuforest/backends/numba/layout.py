@@ -17,9 +17,10 @@ from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.categories import ranking_of
 from gpuforest.core.elementwise import Array, as_int, where
 from gpuforest.core.forest import Branches, ClassLeaves, Forest, widen
-from gpuforest.core.layout import Shape, node_start
+from gpuforest.core.layout import FLOAT32_LEVELS, Shape, node_start
 
 _NODES_AT_ONCE = 2**20
+_RANKS_PER_STEP = 4  # ranking this many levels in a run costs as much as one amid a walk
 
 
 class Layout(NamedTuple):
@@ -27,6 +28,7 @@ class Layout(NamedTuple):
     nodes: Frame
     outputs: Frame
     is_used: Array  # (n_features,) bool; some split reads it
+    ranks_ahead: bool  # of walking a dense table; see predict.py
 
 
 def lay_out(forest: Forest, shape: Shape, workers: Workers) -> Layout:
@@ -54,7 +56,14 @@ def lay_out(forest: Forest, shape: Shape, workers: Workers) -> Layout:
         _fill_nodes(source, nodes, outputs, names_labels)
 
     workers.map(fill, runs(forest.n_trees, _NODES_AT_ONCE * forest.n_trees // int(starts[-1])))
-    return Layout(forest.n_trees, nodes, outputs, is_used)
+    return Layout(forest.n_trees, nodes, outputs, is_used, _ranks_ahead(forest))
+
+
+def _ranks_ahead(forest: Forest) -> bool:
+    ranking, n_steps = ranking_of(forest), (forest.n_leaves // forest.n_trees).bit_length()
+    if ranking is None or ranking.n_levels.max() > FLOAT32_LEVELS:
+        return False
+    return ranking.n_columns <= _RANKS_PER_STEP * n_steps
 
 
 def _outputs(forest: Forest) -> Frame:

@@ -4,6 +4,9 @@ One tree at a time meets all the rows of a chunk, so the tree stays in the cache
 takes each step together and prefetches the next node, so no step waits for another's load. Every
 few steps the rows that have arrived drop out, so none waits long for the deepest.
 
+Levels of categories become the tree's ranks ahead of the walk, in a copy of the rows. Only where a
+row has many more of them than it takes steps are they ranked one by one, as splits read them.
+
 Trees as small as boosting's are swept instead: every split meets every row, in vector instructions.
 """
 
@@ -11,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.numba.categories import compared_value, is_ranked
+from gpuforest.backends.numba.categories import compared_value, is_ranked, rank_rows
 from gpuforest.backends.numba.compile import inlined, kernel, only_if
 from gpuforest.backends.numba.frame import Fixed, Frame
 from gpuforest.backends.numba.layout import Layout
@@ -50,7 +53,7 @@ def _walk(
     workers: Workers,
 ) -> None:
     work = Frame(
-        **(_sparse_fields(X, layout) if isinstance(X, SparseMatrix) else _dense_fields(X)),
+        **(_sparse_fields(X, layout) if isinstance(X, SparseMatrix) else _dense_fields(X, layout)),
         n_rows=X.shape[0],
         n_features=X.shape[1],
         first_tree=trees.start,
@@ -84,9 +87,12 @@ def _is_worth_sweeping(layout: Layout, X: Array, trees: slice) -> bool:
     )
 
 
-def _dense_fields(X: Array) -> dict[str, Any]:
+def _dense_fields(X: Array, layout: Layout) -> dict[str, Any]:
     X = X if X.flags.c_contiguous and X.flags.aligned else X.copy(order="C")
-    return {"is_sparse": Fixed(False), "X": X, "block_rows": len(X)}
+    fields = {"is_sparse": Fixed(False), "X": X, "block_rows": len(X)}
+    if layout.ranks_ahead:
+        return fields | {"ranks_ahead": Fixed(True), "X": X.copy(), "given": X}
+    return fields | {"ranks_ahead": Fixed(False)}
 
 
 def _sparse_fields(X: SparseMatrix, layout: Layout) -> dict[str, Any]:
@@ -96,6 +102,7 @@ def _sparse_fields(X: SparseMatrix, layout: Layout) -> dict[str, Any]:
     stored = {"row_start": X.row_start, "columns": X.columns, "values": X.values}
     return {
         "is_sparse": Fixed(True),
+        "ranks_ahead": Fixed(False),
         "X": block,
         "block_rows": block_rows,
         "is_used": layout.is_used,
@@ -124,6 +131,7 @@ def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
                     rows[n_rows] = row
                     n_rows += counts[row] == 0 if work.has_counts else True
                     row += 1
+                has_missing |= rank_rows(work, nodes, tree, rows, n_rows)
                 _walk_group(work, nodes, tree, first, n_rows, has_missing, arrived)
                 _add_arrivals(work, outputs, tree, nodes.leaf_start[tree], n_rows, arrived)
         _write_block(work, first, stop, not work.is_sparse)
@@ -193,7 +201,7 @@ def _walk_group(
                 link = as_int(links[2 * at[i]])
                 x = work.X[offsets[i] + (link & feature_mask) * feature_stride]
                 goes_right = as_int(x > thresholds[2 * at[i]])
-                if nodes.has_categories:
+                if nodes.has_categories and not work.ranks_ahead:
                     value = compared_value(nodes, tree, link & feature_mask, x)
                     goes_right = as_int(value > thresholds[2 * at[i]])
                     goes_right |= as_int(value != value) & (link >> feature_bits)

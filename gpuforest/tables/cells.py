@@ -84,6 +84,12 @@ def decoded(cells: Cells) -> Cells:
     return Cells(kind, typed[places], ~is_present[cells.values])
 
 
+def holds_clocks(cells: Cells) -> bool:
+    """Whether any of the `distinct` values is a date, a time or a duration."""
+    clocks = dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64
+    return any(isinstance(value, clocks) and not is_null(value) for value in cells.distinct or ())
+
+
 def is_null(value: Any) -> bool:
     if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
         return True

@@ -7,7 +7,7 @@ import numpy as np
 from gpuforest.core.elementwise import Array
 from gpuforest.tables import levels
 from gpuforest.tables import schema as kinds
-from gpuforest.tables.cells import OBJECTS, Cells, CellsError, decoded
+from gpuforest.tables.cells import OBJECTS, Cells, CellsError, decoded, holds_clocks
 from gpuforest.tables.precision import keeping_apart, numbers_of
 from gpuforest.tables.schema import (
     BOOLEAN,
@@ -38,7 +38,7 @@ def learn_column(
     name: str | None, cells: Cells, rows: Array | None, is_marked: bool, orders_all: bool
 ) -> tuple[Column, Array]:
     """The column as these rows show it, and the numbers of all rows."""
-    if cells.kind == OBJECTS and not is_marked:
+    if cells.kind == OBJECTS and (not is_marked or holds_clocks(cells)):
         cells = decoded(cells)
     if cells.kind in CLOCK_KINDS and is_marked:
         raise CellsError(
@@ -78,6 +78,8 @@ def convert_column(schema: Schema, feature: int, cells: Cells) -> Array:
 def _convert_levels(schema: Schema, feature: int, cells: Cells) -> Array:
     number_of, sorts = _cached(schema, feature, _lookup_of)
     held = "text" if str in sorts else "numbers as categories"
+    if cells.kind == OBJECTS and holds_clocks(cells):
+        cells = decoded(cells)
     if cells.kind in CLOCK_KINDS:
         return _nothing_or_error(held, DESCRIPTIONS[cells.kind], cells)
     given = levels.as_levels(cells)

@@ -26,7 +26,7 @@ from gpuforest.tables.sources import open_source
 
 
 def mixed_frame(n_rows: int) -> pd.DataFrame:
-    """30 columns: 15 of floats, and 3 each of gapped integers, booleans, text, categories, dates."""
+    """15 columns of floats, and 3 each of gapped integers, booleans, text, categories and dates."""
     rng = np.random.default_rng(0)
     columns: dict[str, Any] = {f"real{i}": rng.normal(size=n_rows) for i in range(15)}
     for i, n_levels in enumerate((5, 100, 5000)):

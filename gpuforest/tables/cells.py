@@ -40,7 +40,10 @@ class Cells(NamedTuple):
 def cells_of_array(values: Array) -> Cells:
     code = values.dtype.kind
     if code in "OUST":
-        return cells_of_objects(values.tolist())
+        objects = values.tolist()
+        if type(objects[0] if objects else None) is float and set(map(type, objects)) == {float}:
+            return Cells(NUMBER, values.astype(np.float64))
+        return cells_of_objects(objects)
     if code == "c":
         raise CellsError(f"has the type {values.dtype}. Complex data not supported")
     if code not in "biufmM":
@@ -67,7 +70,8 @@ def decoded(cells: Cells) -> Cells:
         return cells._replace(kind=CATEGORY)
     is_present = np.array([*(not is_null(value) for value in cells.distinct), False])
     present = [x for x, is_kept in zip(cells.distinct, is_present, strict=False) if is_kept]
-    examples = {kind_of(value): value for value in reversed(present)}
+    by_type = {(type(x), getattr(x, "tzinfo", None) is None): x for x in reversed(present)}
+    examples = {kind_of(value): value for value in by_type.values()}
     if NUMBER in examples:
         examples.pop(BOOLEAN, None)
     if len(examples) > 1:

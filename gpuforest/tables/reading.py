@@ -114,7 +114,7 @@ def _from_array(grid: Array, special: list[int], numbers_of: NumbersOf) -> Array
         parts = [sparse.csc_array(numbers_of(feature)[:, None]) for feature in special]
         joined = sparse.hstack([as_floats(grid[:, others]).tocsc(), *parts], format="csc")
         return as_canonical_csr(joined[:, np.argsort(np.r_[others, special])])
-    if is_on_gpu(grid):
+    if is_on_gpu(grid) or grid.dtype.kind == "f":
         with device_of(grid):
             matrix = grid.astype(float_type(grid.dtype))
             for feature in special:

@@ -43,13 +43,16 @@ class Column(NamedTuple):
         return self.kind in (NUMBER, BOOLEAN, EMPTY) and not self.origin and not self.nudges
 
 
+_UNNAMED = Column()  # shared, since a sparse table may have millions
+
+
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
 
     @classmethod
     def of_numbers(cls, n_features: int, names: Iterable[str] | None = None) -> Self:
-        return cls((Column(),) * n_features if names is None else tuple(map(Column, names)))
+        return cls((_UNNAMED,) * n_features if names is None else tuple(map(Column, names)))
 
     @cached_property
     def names(self) -> tuple[Any, ...] | None:
@@ -58,8 +61,8 @@ class Schema:
     @cached_property
     def special(self) -> dict[int, Column]:
         """The columns that are more than plain numbers, by feature."""
-        usual = Column()[1:]
-        return {f: column for f, column in enumerate(self.columns) if column[1:] != usual}
+        usual = _UNNAMED[1:]
+        return {f: c for f, c in enumerate(self.columns) if c is not _UNNAMED and c[1:] != usual}
 
     @cached_property
     def is_plain(self) -> bool:

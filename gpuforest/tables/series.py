@@ -45,7 +45,7 @@ def cells_of_pandas(column: Any, is_brief: bool = False) -> Cells:
     if isinstance(dtype, pd.ArrowDtype):
         return cells_of_arrow(array.__arrow_array__(), is_brief)
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return Cells(ZONED, column.values)  # in UTC
+        return Cells(ZONED, array.tz_convert(None).to_numpy())  # in UTC
     if isinstance(dtype, pd.PeriodDtype):
         return cells_of_array(array.to_timestamp().to_numpy())
     if isinstance(array, pd.arrays.FloatingArray):

@@ -102,11 +102,16 @@ class NarwhalsSource(FrameSource):
         native = self.frame.to_native()
         dtypes = native.dtypes if self.is_polars else native.schema.types
         letters = {dtype: _LETTERS.get(str(dtype).lower()) for dtype in set(dtypes)}
-        # Otherwise the library would build a matrix of integers, or one that is laid out by row.
-        is_direct = self.is_polars and "f" in letters.values()
-        if not all(letters.values()) or not (is_direct or self.shape[0] <= _FEW_ROWS):
+        if not all(letters.values()):
             return None
-        matrix = self.frame.to_numpy()
+        is_short = self.shape[0] <= _FEW_ROWS
+        if self.is_polars and (is_short or "f" in letters.values()):  # or it would make integers
+            matrix = self.frame.to_numpy()
+        elif not self.is_polars and (is_short or native.column(0).num_chunks == 1):
+            batch = native.combine_chunks().to_batches()[0]
+            matrix = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        else:
+            return None
         matrix = matrix.astype(float_type(matrix.dtype), copy=False)
         return matrix, np.array([*map(letters.get, dtypes)])
 
@@ -119,7 +124,7 @@ _LETTERS |= dict.fromkeys(["int8", "int16", "int32", "int64"], "i")
 
 
 def open_source(X: Any) -> Source:
-    source = None if isinstance(X, np.ndarray) else open_frame(X)
+    source = None if isinstance(X, np.ndarray | list) or issparse(X) else open_frame(X)
     if source is None:
         return ArraySource(X)
     check_shape(X, source.shape)

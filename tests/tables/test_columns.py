@@ -272,6 +272,12 @@ def test_float32_widens_for_a_column_that_needs_it(make, wide, n_rows):
     assert learn_table(open_source(narrow))[1].dtype == np.float32
 
 
+@pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
+def test_integers_with_gaps_stay_exact_without_a_float_beside_them(make):
+    X = make({"a": pa.array([2**24 + 1, None], pa.int32()), "b": pa.array([None, 1], pa.int8())})
+    assert_array_equal(learn_table(open_source(X))[1], [[2**24 + 1, NAN], [NAN, 1]])
+
+
 def test_a_pickled_schema_leaves_its_caches_behind():
     schema, _ = learn(pd.Series(TEXT))
     before = pickle.dumps(schema)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted, check_random_state
+from sklearn.utils.validation import check_random_state
 
 from gpuforest.core.elementwise import Array
 from gpuforest.core.nodes import Nodes, tree_nodes
@@ -21,6 +21,8 @@ from gpuforest.estimators.isolation_forest import IsolationForest
 from gpuforest.estimators.stagewise import GradientBoosting
 from gpuforest.estimators.tree import SingleTree
 from gpuforest.io.float32 import features_of_large_integers, impossible_split
+from gpuforest.io.scikit_tables import behind_encoder, check_columns, in_own_order, ranked_features
+from gpuforest.tables.schema import schema_of
 
 # What a fit leaves under the same name in both libraries. Each model has some of them.
 _SHARED_ATTRIBUTES = (
@@ -40,15 +42,21 @@ def to_sklearn(model: Any) -> Any:
     rounds other input to float32 first, so a row within that rounding of a threshold may not.
     Parameters that scikit-learn lacks are dropped, and it cannot tell which rows each tree drew.
 
-    Raises `ValueError` for hard voting, and for a split that float32 cannot make.
+    A model of a table with text or categories becomes a `Pipeline`: an encoder, and then that.
+
+    Raises `ValueError` for hard voting, for dates, for an ensemble's categorical splits, and for a
+    split that float32 cannot make.
     """
     if _namesake(model) is None:
         raise TypeError(
             "to_sklearn takes a gpuforest estimator that scikit-learn has a class for, but got "
             f"{type(model).__module__}.{type(model).__name__}."
         )
-    check_is_fitted(model)
-    names = getattr(model, "feature_names_in_", np.arange(model.n_features_in_))
+    schema = schema_of(model)
+    check_columns(schema)
+    if isinstance(model, SingleTree) and not schema.is_plain:
+        model, schema = in_own_order(model, schema)
+    names = np.array(schema.names or range(len(schema.columns)), dtype=object)
     if rounded := sorted(set(_check_splits(model, names))):
         warnings.warn(
             f"The features {rounded} seem to hold whole numbers above 2^24. scikit-learn rounds "
@@ -56,7 +64,8 @@ def to_sklearn(model: Any) -> Any:
             "them before fitting.",
             stacklevel=2,
         )
-    return _converted(model)
+    theirs = _converted(model)
+    return theirs if schema.is_plain else behind_encoder(theirs, schema)
 
 
 def _namesake(model: Any) -> Any:
@@ -82,11 +91,30 @@ def _check_splits(model: Any, names: Array) -> Iterator[Any]:
                 f"scikit-learn's forests average probabilities, so voting={model.voting!r} has no "
                 "equal there. Call set_params(voting='soft') first; that needs no new fit."
             )
-        yield from _check_splits(getattr(model, "init_", None), names)
+        _refuse_categories(names[ranked_features(model._forest)])
+        yield from _check_clone(getattr(model, "init_", None), names)
         members = _members(model)
         columns = getattr(model, "estimators_features_", [slice(None)] * len(members))
+        check = _check_clone if model._forest is None else _check_splits
         for member, own in zip(members, columns, strict=True):
-            yield from _check_splits(member, names[own])
+            yield from check(member, names[own])
+
+
+def _check_clone(member: Any, names: Array) -> Iterator[Any]:
+    """For a member that was fitted on its own, and so may number the levels in its own way."""
+    if _namesake(member):
+        check_columns(schema := schema_of(member))
+        _refuse_categories(names[[f for f, column in schema.special.items() if column.levels]])
+    yield from _check_splits(member, names)
+
+
+def _refuse_categories(names: Array) -> None:
+    if len(names):
+        raise ValueError(
+            f"Each tree of this model has its own order of the levels of {names.tolist()}, but "
+            "scikit-learn's ensembles give all their trees the same numbers. Use to_onnx, convert "
+            "one tree at a time, or fit with categorical_features=None."
+        )
 
 
 def _members(model: Any) -> list[Any]:

@@ -14,7 +14,7 @@ from array_api_compat import array_namespace
 from gpuforest.core.elementwise import Array, as_float
 
 _LEAST_CURVATURE = 1e-150  # below this a leaf is already certain, and takes no step
-_LEAST_SHARE = float(np.finfo(np.float64).eps)
+LEAST_SHARE = float(np.finfo(np.float64).eps)
 
 
 class Groups(Protocol):
@@ -127,7 +127,7 @@ class ClassLoss(Loss):
 
     def raw_of(self, shares: Array) -> Array:
         """The inverse of `shares`, on the host. Certainty is taken as near certainty."""
-        return self._link(np.clip(shares, _LEAST_SHARE, 1 - _LEAST_SHARE, dtype=np.float64))
+        return self._link(np.clip(shares, LEAST_SHARE, 1 - LEAST_SHARE, dtype=np.float64))
 
     @abstractmethod
     def _link(self, shares: Array) -> Array: ...

@@ -168,6 +168,28 @@ def test_many_classes_take_no_room_in_leaves_that_lack_them():
     assert exported.ByteSize() < 300 * model._forest.n_leaves  # against 4,000 for full rows
 
 
+SMALL = {"n_estimators": 3, "max_depth": 2, "random_state": 0}
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (gf.BaggingClassifier(gf.RandomForestClassifier(**SMALL), **FEW, max_features=2), LABELS),
+        (gf.BaggingRegressor(gf.GradientBoostingRegressor(**SMALL), **FEW), VALUES),
+        (gf.BaggingRegressor(gf.ExtraTreesRegressor(**SMALL), **FEW), X[:, :2]),
+        (gf.AdaBoostClassifier(gf.RandomForestClassifier(**SMALL), **FEW), LABELS),
+        (gf.AdaBoostRegressor(gf.RandomForestRegressor(**SMALL), **FEW), VALUES),
+        (gf.GradientBoostingRegressor(**FEW, init=gf.RandomForestRegressor(**SMALL)), VALUES),
+        (gf.GradientBoostingClassifier(**FEW, init=gf.ExtraTreeClassifier(random_state=0)), LABELS),
+        (gf.GradientBoostingClassifier(**FEW, init=MODELS[0], loss="exponential"), VALUES > 1),
+    ],
+    ids=name_of,
+)
+def test_our_estimators_inside_one_another(model, y):
+    model = clone(model).fit(ROUGH, y)
+    assert_same_answers(model, to_onnx(model, dtype="float32"), ROUGH[::-1] + X)
+
+
 def test_stages_keep_the_rates_that_they_were_fitted_with():
     model = gf.GradientBoostingClassifier(**FEW, warm_start=True).fit(X, LABELS)
     model.set_params(n_estimators=7, learning_rate=0.5).fit(X, LABELS)
@@ -235,9 +257,10 @@ def test_no_export_exceeds_the_limit(model, monkeypatch):
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (gf.BaggingRegressor(Ridge(), **FEW), "are Ridge models"),
-        (gf.AdaBoostRegressor(Ridge(), **FEW), "are Ridge models"),
-        (gf.GradientBoostingRegressor(**FEW, init=Ridge()), "starts from a Ridge"),
+        (gf.BaggingRegressor(Ridge(), **FEW), "holds a Ridge"),
+        (gf.AdaBoostRegressor(Ridge(), **FEW), "holds a Ridge"),
+        (gf.GradientBoostingRegressor(**FEW, init=Ridge()), "holds a Ridge"),
+        (gf.BaggingRegressor(gf.BaggingRegressor(Ridge(), 2), 2), "holds a Ridge"),
     ],
 )
 def test_other_libraries_estimators_are_refused_by_name(model, reason):

@@ -1,13 +1,25 @@
 """`to_onnx`: what can be exported, and the model around the graph."""
 
 import json
+from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import get_tags
 
+from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import Forest
 from gpuforest.estimators.base import TreeModel
-from gpuforest.io.onnx.precision import TICKS_PER_SECOND, check_float32, check_time_unit
+from gpuforest.estimators.resampling import Bagging
+from gpuforest.estimators.stagewise import GradientBoosting
+from gpuforest.io.onnx.precision import (
+    TICKS_PER_SECOND,
+    check_float32,
+    check_time_unit,
+    is_exact_in,
+)
 from gpuforest.tables.schema import schema_of
 
 if TYPE_CHECKING:
@@ -52,17 +64,20 @@ def _exported(model: Any, dtype: np.dtype[Any], time_unit: str) -> "onnx.ModelPr
     from gpuforest.io.onnx.graph import Graph
     from gpuforest.io.onnx.inputs import Types, read_inputs, takes_matrix
     from gpuforest.io.onnx.outputs import outputs_of
-    from gpuforest.io.onnx.trees import check_size
+    from gpuforest.io.onnx.trees import least_bytes
 
     schema = schema_of(model)
-    _check_members(model)
+    forests = list(_forests(model, np.arange(len(schema.columns))))
     exported = onnx.ModelProto(producer_name="gpuforest")
     graph = Graph.of_model(exported, type(model).__name__)
-    check_size(graph, model._forest)
-    forest = model._forest.on_host()
-    if dtype == np.float32:
-        check_float32(forest, schema, takes_matrix(schema))
-    check_time_unit(forest, schema, time_unit)
+    graph.check_room(sum(least_bytes(forest) for forest, _ in forests))
+    for forest, features in forests:
+        branches = forest.on_host().branches
+        branches = branches._replace(feature=features[branches.feature])
+        forest = forest.on_host().replaced(branches=branches)
+        if dtype == np.float32:
+            check_float32(forest, schema, takes_matrix(schema))
+        check_time_unit(forest, schema, time_unit)
 
     X = read_inputs(graph, schema, Types(dtype, time_unit))
     for name, output in outputs_of(graph, model, X).items():
@@ -76,15 +91,26 @@ def _exported(model: Any, dtype: np.dtype[Any], time_unit: str) -> "onnx.ModelPr
     return exported
 
 
-def _check_members(model: Any) -> None:
-    if model._forest is None:
-        raise ValueError(
-            f"The members of this {type(model).__name__} are {type(model.estimator_).__name__} "
-            "models, each fitted on its own, but to_onnx writes only the trees that gpuforest "
-            "grows together. Pass one of gpuforest's single trees as `estimator`."
-        )
-    if hasattr(model, "init_") and model._history.constant is None:
-        raise ValueError(
-            f"This {type(model).__name__} starts from a {type(model.init_).__name__}, but to_onnx "
-            "writes only a constant start. Fit with init=None or init='zero'."
-        )
+def _forests(model: Any, features: Array) -> Iterator[tuple[Forest, Array]]:
+    """Each forest in the model, and the columns of the outermost X that are its features."""
+    if model._forest is not None:
+        yield model._forest, features
+    members = model.estimators_ if model._forest is None else []
+    if isinstance(model, GradientBoosting) and model._history.constant is None:
+        members = [model.init_]
+    pools = model.estimators_features_ if members and isinstance(model, Bagging) else None
+    for number, member in enumerate(members):
+        _check_member(model, member)
+        yield from _forests(member, features if pools is None else features[pools[number]])
+
+
+def _check_member(model: Any, member: Any) -> None:
+    holds = f"This {type(model).__name__} holds a {type(member).__name__}"
+    if not _is_ours(member) or get_tags(model).estimator_type != get_tags(member).estimator_type:
+        kind = "classifiers" if is_classifier(model) else "regressors"
+        raise ValueError(f"{holds}, but there to_onnx can write only gpuforest's own {kind}.")
+    for column in schema_of(member).special.values():
+        if not (column.is_plain or (column.levels and is_exact_in(column.levels, np.float64))):
+            raise ValueError(
+                f"{holds} that converts the values of an array itself. Fit on a data frame instead."
+            )

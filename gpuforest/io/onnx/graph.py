@@ -34,6 +34,7 @@ class Graph:
 
     def __init__(self, proto: onnx.GraphProto, counts: _Counts | None = None) -> None:
         self._proto, self._counts = proto, counts or _Counts()
+        self._inputs: set[str] = set()
 
     @staticmethod
     def of_model(model: onnx.ModelProto, name: str) -> "Graph":
@@ -43,14 +44,18 @@ class Graph:
 
     def input(self, name: str, dtype: Any, shape: Sequence[int], about: str = "") -> Value:
         """An input of any number of rows, each of this shape."""
-        if name.startswith(_OWN) or any(x.name == name for x in self._proto.input):
-            raise ValueError(f"The column name {name!r} is taken in the graph. Rename it.")
+        if not name or name.startswith(_OWN) or name in self._inputs:
+            raise ValueError(
+                f"An input cannot be named {name!r}. Rename that column, and fit again."
+            )
+        self._inputs.add(name)
+        self._count(_BYTES_OF_A_NODE + len(name.encode()))
         self._proto.input.append(_declaration(name, dtype, ["rows", *shape], about))
         return name
 
     def output(self, name: str, value: Value, dtype: Any, shape: Sequence[int]) -> None:
         """An output. Its name gains underscores until no input has it."""
-        while any(x.name == name for x in self._proto.input):
+        while name in self._inputs:
             name += "_"
         self._proto.node.append(helper.make_node("Identity", [value], [name]))
         self._proto.output.append(_declaration(name, dtype, ["rows", *shape]))

@@ -1,5 +1,6 @@
 """What each kind of estimator makes of its trees."""
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -11,14 +12,16 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.subset import trees_between
 from gpuforest.engine.combine import scaled
-from gpuforest.engine.losses import Exponential
+from gpuforest.engine.losses import LEAST_SHARE, Exponential
 from gpuforest.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from gpuforest.estimators.embedding import RandomTreesEmbedding
 from gpuforest.estimators.forest import ForestClassifier
 from gpuforest.estimators.isolation_forest import IsolationForest
 from gpuforest.estimators.stagewise import GradientBoosting
 from gpuforest.io.onnx.graph import Graph, Value
+from gpuforest.io.onnx.inputs import with_level_numbers
 from gpuforest.io.onnx.trees import of_each_tree, totals
+from gpuforest.tables.schema import schema_of
 
 
 class Output(NamedTuple):
@@ -32,13 +35,50 @@ Outputs = dict[str, Output]
 
 def outputs_of(graph: Graph, model: Any, X: Value) -> Outputs:
     """The model's answers by name, from the engine's float64 matrix."""
-    forest = model._forest.on_host()
+    forest = model._forest and model._forest.on_host()
     for kind, write in _WRITERS.items():
         if isinstance(model, kind):
             return write(graph, model, forest, X)
+    if forest is None:
+        return _bagged(graph, model, X)
     if is_classifier(model):
         return _classes(graph, model, forest, X)
     return _quantities(graph, _mean(graph, forest, X), forest.n_outputs)
+
+
+def _answer_of(graph: Graph, member: Any, X: Value) -> tuple[Value, int]:
+    """The shares or quantities of an estimator that was fitted on this matrix, and their number."""
+    outputs = outputs_of(graph, member, with_level_numbers(graph, schema_of(member), X))
+    value, shape, _ = outputs["probabilities" if is_classifier(member) else "prediction"]
+    return (value, shape[0]) if shape else (graph.op("Unsqueeze", value, [1]), 1)
+
+
+def _shares_of(graph: Graph, member: Any, X: Value, n_classes: int) -> Value:
+    """For a member that was fitted on labels, and may have met only some."""
+    shares, n_met = _answer_of(graph, member, X)
+    if n_met == n_classes:
+        return shares
+    return graph.op("MatMul", shares, np.equal.outer(member.classes_, range(n_classes)) * 1.0)
+
+
+def _bagged(graph: Graph, model: Any, X: Value) -> Outputs:
+    answers, width = [], len(getattr(model, "classes_", ()))
+    for member, features in zip(model.estimators_, model.estimators_features_, strict=True):
+        own = graph.op("Gather", X, features.astype(np.int64), axis=1)
+        if is_classifier(model):
+            answers.append(_shares_of(graph, member, own, width))
+        else:
+            answer, width = _answer_of(graph, member, own)
+            answers.append(answer)
+    mean = graph.op("Div", graph.op("Sum", *answers), float(len(answers)))
+    if is_classifier(model):
+        return _shares(graph, mean, mean, model.classes_)
+    return _quantities(graph, mean, width)
+
+
+def _shares(graph: Graph, scores: Value, shares: Value, classes: Array) -> Outputs:
+    label = _class_of(graph, graph.op("ArgMax", scores, axis=1, keepdims=0), classes)
+    return {"label": label, "probabilities": Output(shares, (len(classes),))}
 
 
 def _mean(graph: Graph, forest: Forest, X: Value, columns: range | None = None) -> Value:
@@ -58,14 +98,11 @@ def _classes(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
         return _several_classes(graph, model.classes_, _mean(graph, forest, X))
     if forest.n_outputs == 2:  # one amount for each leaf is all that it takes
         second = totals(graph, forest, X, range(1, 2))
-        sums = _with_first(graph, second, float(forest.n_trees))
+        sums = graph.op("Concat", graph.op("Sub", float(forest.n_trees), second), second, axis=1)
         shares = graph.op("Div", sums, float(forest.n_trees))
     else:
         shares = _mean(graph, forest, X)
-    return {
-        "label": _likeliest(graph, shares, model.classes_),
-        "probabilities": Output(shares, (forest.n_outputs,)),
-    }
+    return _shares(graph, shares, shares, model.classes_)
 
 
 def _several_classes(graph: Graph, classes: list[Array], shares: Value) -> Outputs:
@@ -79,13 +116,10 @@ def _several_classes(graph: Graph, classes: list[Array], shares: Value) -> Outpu
     }
 
 
-def _likeliest(graph: Graph, scores: Value, classes: Array) -> Output:
-    return _class_of(graph, graph.op("ArgMax", scores, axis=1, keepdims=0), classes)
-
-
 def _class_of(graph: Graph, labels: Value, classes: Array) -> Output:
     if classes.dtype.kind == "O" and not isinstance(classes[0], str):
-        classes = np.array(classes.tolist())
+        typed = np.array(classes.tolist())
+        classes = typed if typed.tolist() == classes.tolist() else classes
     is_text = all(isinstance(x, str) for x in classes.tolist())
     if not is_text and (classes.dtype.kind not in "biuf" or classes.dtype.itemsize > 8):
         raise ValueError(
@@ -96,17 +130,16 @@ def _class_of(graph: Graph, labels: Value, classes: Array) -> Output:
     return Output(graph.op("Gather", classes, labels), (), classes.dtype)
 
 
-def _with_first(graph: Graph, second: Value, total: float = 1.0) -> Value:
-    return graph.op("Concat", graph.op("Sub", total, second), second, axis=1)
-
-
 def _flat(graph: Graph, column: Value) -> Value:
     return graph.op("Squeeze", column, [1])
 
 
 def _adaboost_classes(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
     n_classes = len(model.classes_)
-    votes = totals(graph, model._voting_forest(), X, range(n_classes))
+    if forest is None:
+        votes = graph.op("Sum", *_votes_of_clones(graph, model, X))
+    else:
+        votes = totals(graph, model._voting_forest(), X, range(n_classes))
     n_others = max(1, n_classes - 1)
     shares = graph.op("Softmax", graph.op("Mul", votes, n_classes / n_others**2), axis=1)
     if n_classes == 2:
@@ -116,15 +149,20 @@ def _adaboost_classes(graph: Graph, model: Any, forest: Forest, X: Value) -> Out
     else:
         lead = graph.op("Sub", votes, graph.op("Div", graph.op("Sub", 1.0, votes), float(n_others)))
         decision = Output(graph.op("Mul", lead, float(n_classes > 1)), (n_classes,))
-    return {
-        "label": _likeliest(graph, votes, model.classes_),
-        "probabilities": Output(shares, (n_classes,)),
-        "decision": decision,
-    }
+    return _shares(graph, votes, shares, model.classes_) | {"decision": decision}
+
+
+def _votes_of_clones(graph: Graph, model: Any, X: Value) -> Iterator[Value]:
+    for member, say in zip(model.estimators_, model._shares, strict=True):
+        label = graph.op("ArgMax", _answer_of(graph, member, X)[0], axis=1, keepdims=0)
+        yield graph.op("Gather", np.equal.outer(member.classes_, model.classes_) * say, label)
 
 
 def _adaboost_quantity(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
-    median = partial(_weighted_median, says=model.estimator_weights_[: forest.n_trees])
+    median = partial(_weighted_median, says=model.estimator_weights_[: len(model._shares)])
+    if forest is None:
+        answers = [_answer_of(graph, member, X)[0] for member in model.estimators_]
+        return _quantities(graph, median(graph, graph.op("Concat", *answers, axis=1)), 1)
     return _quantities(graph, of_each_tree(graph, forest, X, forest.leaves.mean, median), 1)
 
 
@@ -138,10 +176,11 @@ def _weighted_median(graph: Graph, values: Value, says: Array) -> Value:
 
 def _boosted(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
     loss, _, start, stages = model._history
-    forest = scaled(forest, np.tile(stages[:, 0], len(start)))
+    forest = scaled(forest, np.tile(stages[:, 0], loss.n_outputs))
     series = pairwise(range(0, forest.n_trees + 1, len(stages)))
     sums = [totals(graph, trees_between(forest, *trees), X) for trees in series]
-    raw = graph.op("Add", graph.op("Concat", *sums, axis=1), start.T)
+    start = _raw_start(graph, model, X) if start is None else start.T
+    raw = graph.op("Add", graph.op("Concat", *sums, axis=1), start)
     if not is_classifier(model):
         return _quantities(graph, raw, 1)
     if len(sums) > 1:
@@ -149,11 +188,22 @@ def _boosted(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
     else:  # the first class has the score 0
         log_odds = graph.op("Mul", raw, 2.0) if isinstance(loss, Exponential) else raw
         scores, decision = graph.op("Pad", log_odds, [0, 1, 0, 0]), Output(_flat(graph, raw))
-    return {
-        "label": _likeliest(graph, scores, model.classes_),
-        "probabilities": Output(graph.op("Softmax", scores, axis=1), (len(model.classes_),)),
-        "decision": decision,
-    }
+    shares = graph.op("Softmax", scores, axis=1)
+    return _shares(graph, scores, shares, model.classes_) | {"decision": decision}
+
+
+def _raw_start(graph: Graph, model: Any, X: Value) -> Value:
+    """What `init_` predicts, through the loss's `raw_of`."""
+    if not is_classifier(model):
+        return _answer_of(graph, model.init_, X)[0]
+    shares = _shares_of(graph, model.init_, X, len(model.classes_))
+    shares = graph.op("Clip", shares, float(LEAST_SHARE), float(1 - LEAST_SHARE))
+    if len(model.classes_) > 2:
+        logs = graph.op("Log", shares)
+        return graph.op("Sub", logs, graph.op("ReduceMean", logs, [1]))
+    second = graph.op("Gather", shares, [1], axis=1)
+    log_odds = graph.op("Log", graph.op("Div", second, graph.op("Sub", 1.0, second)))
+    return graph.op("Mul", log_odds, 0.5 if isinstance(model._history.loss, Exponential) else 1.0)
 
 
 def _anomalies(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:

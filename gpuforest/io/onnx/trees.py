@@ -47,11 +47,11 @@ class Nodes(NamedTuple):
     amount: Array  # (n_entries,) float64
 
 
-def check_size(graph: Graph, forest: Forest) -> None:
-    """Refuse a forest that is far too large, before any work."""
+def least_bytes(forest: Forest) -> int:
+    """A quick figure, by which to refuse a forest that is far too large before any work."""
     bytes_of_a_leaf = 0 if isinstance(forest.leaves, ClassLeaves) else 8 * forest.n_outputs
     n_splits = forest.n_leaves - forest.n_trees
-    graph.check_room(n_splits * (_LEAST_BYTES_OF_A_SPLIT + bytes_of_a_leaf))
+    return n_splits * (_LEAST_BYTES_OF_A_SPLIT + bytes_of_a_leaf)
 
 
 def totals(graph: Graph, forest: Forest, X: Value, columns: range | None = None) -> Value:

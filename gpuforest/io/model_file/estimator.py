@@ -77,6 +77,7 @@ def estimator_form(kinds: Mapping[str, Kind]) -> Form:
         state, names = dict(vars(model)), _parameter_names(type(model))
         parameters = {x: write_parameter(state.pop(x), at / "parameters" / x) for x in names}
         stored: dict[str, Any] = {"kind": name, "parameters": parameters}
+        state.pop("_parent_callback_ctx", None)  # scikit-learn lends this for the length of a fit
         stored |= _settings(state.pop(_OUTPUT, {}), state.pop(_REQUESTS, None))
         stored["state"] = write_fields(kinds[name].state, state, at / "state") or None
         return _ESTIMATOR.write(stored, at)

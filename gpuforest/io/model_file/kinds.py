@@ -36,7 +36,7 @@ from gpuforest.io.model_file.forms import (
     record,
     where,
 )
-from gpuforest.io.model_file.values import instance_of
+from gpuforest.io.model_file.values import VALUE, instance_of
 
 KINDS: dict[str, Kind] = {}
 MODEL = estimator_form(KINDS)
@@ -78,7 +78,7 @@ CLASSES = part(
 MEANS = part(checks.means)
 ONE_TARGET = part(checks.one_target)
 OUTPUTS = part(checks.outputs, n_outputs=Field("n_outputs_", COUNT))
-OOB_SCORE = part(oob_score=maybe("oob_score_", records.NUMBER))
+OOB_SCORE = part(oob_score=maybe("oob_score_", VALUE))
 OOB_CLASSES = part(oob_shares=maybe("oob_decision_function_", array("float64", 2, 3)))
 OOB_MEANS = part(oob_prediction=maybe("oob_prediction_", array("float64", 1, 2)))
 

@@ -4,7 +4,7 @@ import datetime as dt
 import math
 import re
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -69,6 +69,8 @@ def _write_value(value: Any, at: Place) -> Any:
             value = as_host_array(value, str(at))
         elif getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):
             value = value.to_numpy()  # pandas' times are finer than Python's
+    elif isinstance(value, int | str) and not isinstance(value, bool | np.generic):
+        value = int(value) if isinstance(value, int) else str.__str__(value)  # it may be an enum's
     return _write(value, at)
 
 
@@ -145,6 +147,7 @@ _BY_TYPE = choice(
     bytes=(bytes, converted(TEXT, bytes.hex, bytes.fromhex)),
     tuple=(tuple, converted(_LIST, list, tuple)),
     dict=(Mapping, converted(list_of(_LIST), lambda x: x.items(), dict)),
+    set=(Set, converted(_LIST, lambda x: sorted(x, key=repr), set)),
     range=_as_numbers(range, "start", "stop", "step"),
     fraction=_as_numbers(Fraction, "numerator", "denominator"),
     decimal=(Decimal, converted(TEXT, str, Decimal)),

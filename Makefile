@@ -6,8 +6,8 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test lint format clean
 
-demo: $(VENV)/.installed
-	$(BIN)/python examples/demo.py
+demo: $(VENV)/.installed-cli
+	$(BIN)/python -m gpuforest demo
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
@@ -27,10 +27,6 @@ clean:
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
-
-$(VENV)/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
-	@touch $@
 
 # The stem names an extra of pyproject.toml.
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip

@@ -4,4 +4,5 @@ python -m benchmarks.compare    time, memory and test error beside other librari
 python -m benchmarks.accuracy   test error beside scikit-learn's exact splits
 python -m benchmarks.anomaly    the isolation forest's AUC beside scikit-learn's and the published
 python -m benchmarks.startup    the first fit and predict of a process
+python -m benchmarks.command_line  the command line's start, reading and memory
 """

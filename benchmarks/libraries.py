@@ -14,9 +14,7 @@ from numpy.typing import NDArray
 
 from benchmarks.cases import MODELS
 from benchmarks.datasets import is_classification
-
-# Rows to class probabilities, quantities or anomaly scores, on the device that holds the rows.
-Predictor = Callable[[Any], Any]
+from gpuforest.cli.timing import Predictor
 
 GPUFOREST_ONLY = ("backend", "max_bins")  # peers keep their own defaults for these
 

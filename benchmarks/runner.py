@@ -2,13 +2,11 @@
 
 import ctypes
 import gc
-import statistics
 import sys
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -16,14 +14,8 @@ from scipy.sparse import issparse
 
 from benchmarks.cases import MODELS, Case
 from benchmarks.datasets import is_classification, load_dataset, prediction_error
-from benchmarks.libraries import LIBRARIES, Job, Predictor
-
-WARM_UP_ROWS = 20_000
-WARM_UP_TREES = 2
-FEW_ROWS = 8
-# A quick predict is repeated, up to this many times or seconds, and its median is kept.
-MOST_PREDICTS = 5
-PREDICT_SECONDS = 0.2
+from benchmarks.libraries import LIBRARIES, Job
+from gpuforest.cli.timing import WARM_UP_ROWS, WARM_UP_TREES, time_model
 
 
 class Runner:
@@ -52,7 +44,7 @@ class Runner:
         few = slice(WARM_UP_ROWS)
         weights = None if weights is None else weights[few]
         small = replace(job, X=job.X[few], y=y[few], weights=weights, n_trees=WARM_UP_TREES)
-        self._fit(small)(self.rows[few])
+        time_model(lambda: self.library.fit(small), self.rows[few], self._synchronize)
         self._return_free_memory()
         return {
             "device": self.device,
@@ -65,20 +57,9 @@ class Runner:
     def run(self) -> tuple[float, float]:
         """Seconds from host arrays to a model ready to predict, and seconds to predict."""
         self.output = None
-        gc.collect()
-        self._synchronize()
-        start = perf_counter()
-        predict = self._fit(self.job)
-        fit_seconds = perf_counter() - start
-
-        predict_seconds: list[float] = []
-        while len(predict_seconds) < MOST_PREDICTS and sum(predict_seconds) < PREDICT_SECONDS:
-            self.output = None
-            start = perf_counter()
-            self.output = predict(self.rows)
-            self._synchronize()
-            predict_seconds.append(perf_counter() - start)
-        return fit_seconds, statistics.median(predict_seconds)
+        timing = time_model(lambda: self.library.fit(self.job), self.rows, self._synchronize)
+        self.output = timing.output
+        return timing.fit_seconds, timing.predict_seconds
 
     def score(self) -> float | None:
         """The test error of the last run. The test rows are the last of those predicted."""
@@ -95,12 +76,6 @@ class Runner:
     def unload(self) -> None:
         self.job = self.rows = self.y_test = self.output = None
         self._return_free_memory()
-
-    def _fit(self, job: Job) -> Predictor:
-        predict = self.library.fit(job)
-        predict(self.rows[:FEW_ROWS])  # work that a library puts off until now belongs to the fit
-        self._synchronize()
-        return predict
 
     def _synchronize(self) -> None:
         if self.cupy:

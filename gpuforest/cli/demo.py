@@ -1,4 +1,4 @@
-"""Trains and scores a random forest on the handwritten digits that scikit-learn ships."""
+"""`gpuforest demo`: a random forest on the handwritten digits that scikit-learn ships."""
 
 from time import perf_counter
 
@@ -8,7 +8,7 @@ from sklearn.model_selection import train_test_split
 from gpuforest import RandomForestClassifier
 
 
-def main() -> None:
+def demo() -> None:
     X, y = load_digits(return_X_y=True)
     X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
     print(f"Handwritten digits: {len(X_train):,} images of 8 x 8 pixels to train on.")
@@ -24,7 +24,3 @@ def main() -> None:
     print("Importance of each pixel, in percent:")
     for pixels in forest.feature_importances_.reshape(8, 8):
         print("".join(f"{100 * importance:5.1f}" for importance in pixels))
-
-
-if __name__ == "__main__":
-    main()

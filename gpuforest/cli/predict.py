@@ -1,0 +1,80 @@
+"""`gpuforest predict`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from sklearn.base import is_classifier, is_outlier_detector
+
+from gpuforest.cli.messages import counted, note, quoted
+from gpuforest.cli.model import ModelInput, SavedModel
+from gpuforest.cli.numbers import SPACES
+from gpuforest.cli.output import write_tables
+from gpuforest.cli.reading import Reading
+from gpuforest.cli.text_source import TextSource
+
+Columns = list[tuple[str, Any]]
+
+
+def predict(
+    model: SavedModel,
+    data: Path,
+    out: Path | None,
+    reading: Reading,
+    keep: Sequence[str],
+    with_probabilities: bool,
+) -> None:
+    estimator = model.estimator
+    if with_probabilities and not hasattr(estimator, "predict_proba"):
+        raise ValueError(
+            f"--proba needs a classifier, and the model is {type(estimator).__name__}."
+        )
+    with model.open(data, reading) as given:
+        tables = _tables(estimator, given, given.source.named(keep), with_probabilities)
+        n_rows = write_tables(tables, out)
+    if out:
+        note(f"Wrote {counted(n_rows, 'row')} to {out}.")
+
+
+def _tables(
+    estimator: Any, given: ModelInput, keep: Sequence[str], with_probabilities: bool
+) -> Iterator[pa.Table]:
+    for X, rows in given.chunks(keep):
+        kept = [(name, rows.table[name]) for name in keep]
+        if isinstance(given.source, TextSource):
+            kept = [(name, pc.utf8_trim(values, SPACES)) for name, values in kept]
+        predictions = _predictions(estimator, X, with_probabilities)
+        names, columns = zip(*kept, *predictions, strict=True)
+        if repeated := [name for name, _ in predictions if name in keep]:
+            raise ValueError(f"--keep {quoted(repeated[0])} has the name of an output column.")
+        yield pa.table([column[: len(rows.table)] for column in columns], names=names)
+
+
+def _predictions(estimator: Any, X: Any, with_probabilities: bool) -> Columns:
+    if not hasattr(estimator, "predict"):
+        return _numbered("leaf", estimator.apply(X))
+    columns = _numbered("prediction", estimator.predict(X))
+    if is_outlier_detector(estimator):
+        columns.append(("score", estimator.score_samples(X)))
+    if with_probabilities and is_classifier(estimator):
+        shares = estimator.predict_proba(X)
+        if isinstance(shares, list):  # several outputs
+            for k, (classes, part) in enumerate(zip(estimator.classes_, shares, strict=True)):
+                columns += _per_class(f"probability_{k + 1}", classes, part)
+        else:
+            columns += _per_class("probability", estimator.classes_, shares)
+    return columns
+
+
+def _numbered(name: str, values: np.ndarray) -> Columns:
+    if values.ndim == 1:
+        return [(name, pa.array(values))]
+    return [(f"{name}_{k + 1}", pa.array(column)) for k, column in enumerate(values.T)]
+
+
+def _per_class(prefix: str, classes: np.ndarray, shares: np.ndarray) -> Columns:
+    labels = pa.array(classes).cast(pa.string()).to_pylist()  # as the predictions are written
+    return [(f"{prefix}_{label}", column) for label, column in zip(labels, shares.T, strict=True)]

@@ -1,0 +1,255 @@
+"""CSV and its kin, read strictly by DuckDB. Column names never enter the SQL: c0, c1, ... do."""
+
+import codecs
+import csv
+import gzip
+import re
+import unicodedata
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpuforest.cli.database import connect, file_literal, literal
+from gpuforest.cli.dialect import (
+    Record,
+    first_line_not_utf8,
+    first_row,
+    open_text,
+    read_head,
+    sniff,
+)
+from gpuforest.cli.messages import counted, note, quoted
+from gpuforest.cli.numbers import CODE, NUMBER, SPACES
+from gpuforest.cli.reading import Reading
+from gpuforest.cli.sources import Source, chunk_rows
+
+_NOT_PLAIN = "gpuforest: not a plain number"
+_BLANK_LINE = re.compile(r"^[ \t]+$", re.MULTILINE)
+_ENCODING_ADVICE = "Pass its encoding, such as --encoding cp1252 or --encoding utf-16."
+
+
+class TextSource(Source):
+    def __init__(
+        self, path: Path, reading: Reading, scratch: Path, known_names: Sequence[Sequence[str]]
+    ) -> None:
+        """Without a header, the columns take the first of `known_names` that is as long."""
+        super().__init__(path)
+        self._reading, self._scratch, self._plain = reading, scratch, path
+        is_utf8 = codecs.lookup(reading.encoding).name in ("utf-8", "utf-8-sig")
+        # DuckDB's patterns have no escape for a backslash.
+        if not is_utf8 or path.suffix.lower() == ".gz" or "\\" in path.resolve().as_posix():
+            self._copy_plainly()
+        lines = read_head(self._plain, reading)
+        self._check_encoding(lines)
+        self._dialect = sniff(lines, reading, scratch)
+        head = list(self._dialect.records(lines))
+        first, width = first_row(head, reading, path)
+        self._n_above = first + reading.has_header
+        self._head = [record.cells for record in head[self._n_above :] if record.n_filled]
+        self._name_columns(head[first], width, known_names)
+        titles = [record for record in head[:first] if record.n_filled]
+        if titles and reading.skip is None:
+            title = quoted(titles[0].cells[0])
+            note(f"Skipped {counted(len(titles), 'line')} above the table, from {title}.")
+
+    def _name_columns(self, first: Record, width: int, known: Sequence[Sequence[str]]) -> None:
+        reading = self._reading
+        names = [""] * width
+        if reading.names:
+            names = next(csv.reader([reading.names]))
+            if len(names) != width:
+                raise ValueError(f"--names gives {len(names)} names for {width} columns.")
+        elif reading.has_header:
+            names = list(first.cells)
+            while len(names) > width and not names[-1].strip():
+                names.pop()
+        else:
+            names = next((list(given) for given in known if len(given) == width), names)
+        names = [name.strip(SPACES) for name in names]
+        # A name stands for one that the model misses if only case, spaces or encoding differ.
+        expected = set().union(*known)
+        absent = {_folded(name): name for name in sorted(expected - set(names))}
+        own = [name if name in expected else absent.get(_folded(name), name) for name in names]
+        self.names = [name or f"column{j + 1}" for j, name in enumerate(own)]
+        if reading.has_header:
+            self.unnamed = {own for own, name in zip(self.names, names, strict=True) if not name}
+
+    def check_header(self, target: str | None) -> None:
+        """A first row that holds numbers is a header only if the user named a column from it."""
+        number = next((name for name in self.names if re.fullmatch(NUMBER, name)), None)
+        if number is None or self._reading.header is not None or self._reading.names:
+            return
+        if target is None or re.fullmatch(NUMBER, target) or target in self._first_values(target):
+            raise ValueError(
+                f"The first row of {self.path} holds {quoted(number)}, which looks like data. "
+                "Pass --no-header if it is, or --header if that row names the columns."
+            )
+
+    def advice(self) -> str:
+        if not self._reading.has_header:
+            return " Name them with --names."
+        if len(self.names) == 1:
+            return " If it has more, pass --delimiter."
+        return " If that row is not its header, pass --no-header, --names or --skip."
+
+    def read(self, names: Sequence[str], numbers: Collection[str] = ()) -> pa.Table:
+        while True:
+            try:
+                rows = connect().sql(self._query(names, numbers)).to_arrow_table()
+                break
+            except duckdb.Error as error:
+                numbers = self._recover(error, numbers)
+        table = _without_empty_rows(rows, names)
+        self._note_empty_rows(len(rows) - len(table))
+        return table
+
+    def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[pa.Table]:
+        n_read = n_given = 0
+        while True:
+            try:
+                query = self._query(names, numbers) + (f" OFFSET {n_read}" if n_read else "")
+                connection = connect()
+                for rows in connection.sql(query).to_arrow_reader(chunk_rows(len(names))):
+                    table = _without_empty_rows(pa.table(rows), names)
+                    n_read, n_given = n_read + len(rows), n_given + len(table)
+                    if len(table):
+                        yield table
+                break
+            except (duckdb.Error, OSError) as error:  # Arrow's reader raises the latter
+                numbers = self._recover(error, numbers)
+        self._note_empty_rows(n_read - n_given)
+
+    def place(self, row: int) -> str:
+        with open_text(self._plain) as file:
+            records = islice(self._dialect.records(file), self._n_above, None)
+            keeps_empty = self._reading.keep_empty_rows
+            is_narrow = len(self.names) == 1
+            rows = (r for r in records if r.n_filled or (keeps_empty and (r.cells or is_narrow)))
+            record = next(islice(rows, row, None), None)
+        return f"{self.path}, line {record.line}" if record else super().place(row)
+
+    def _query(self, names: Sequence[str], numbers: Collection[str]) -> str:
+        index = {name: j for j, name in enumerate(self.names)}
+        numbers = set(numbers)
+        values = [self._value(index[name], name in numbers) for name in names]
+        columns = [f"c{j}" for j in range(len(self.names))]
+        spaces = literal(SPACES)
+        is_filled = "true" if self._reading.keep_empty_rows else (
+            f"CASE WHEN c0 >= '!' AND c0 < '~' THEN true "
+            f"ELSE trim(concat({', '.join(columns)}), {spaces}) <> '' END"
+        )  # fmt: skip
+        types = ", ".join(f"{column}: 'VARCHAR'" for column in columns)
+        return (
+            f"SELECT {is_filled}, {', '.join(values)} FROM read_csv({file_literal(self._plain)}, "
+            f"{self._dialect.sql}, columns = {{{types}}}, skip = {self._n_above}, header = false, "
+            "auto_detect = false, strict_mode = true, comment = '', compression = 'none', "
+            "hive_partitioning = false)"
+        )
+
+    def _value(self, j: int, may_be_parsed: bool) -> str:
+        """The column as text; or, if it starts with plain numbers, parsed as it is scanned.
+
+        The scan then stops at any value that takes more thought, and starts again on text.
+        """
+        reading, column = self._reading, f"c{j}"
+        missing = reading.missing_values
+        is_spelled_plainly = reading.decimal != "," and not any(map(_is_number, missing))
+        if not (may_be_parsed and is_spelled_plainly):
+            return column
+        first = set(self._first_values(j)).difference(missing)
+        if not all(_is_number(text) and not re.fullmatch(CODE, text) for text in first):
+            return column
+        stop = f"error({literal(_NOT_PLAIN)})"
+        is_missing = f"list_contains([{', '.join(map(literal, missing))}], trim({column}))"
+        otherwise = f"CASE WHEN {column} IS NULL OR {is_missing} THEN NULL ELSE {stop} END"
+        value = f"coalesce(try_cast({column} AS DOUBLE), {otherwise})"
+        if any("." in text and not text.endswith(".0") for text in first):
+            return value
+        # Whole so far: it may yet hold a code such as 007, or more digits than a float does.
+        is_odd = f"strlen({column}) > 15 OR ({column} >= '00' AND {column} < '0:')"
+        return f"CASE WHEN {is_odd} THEN {stop} ELSE {value} END"
+
+    def _first_values(self, column: int | str) -> list[str]:
+        j = self.names.index(column) if isinstance(column, str) else column
+        return [cells[j].strip(SPACES) for cells in self._head if j < len(cells)]
+
+    def _recover(self, error: Exception, numbers: Collection[str]) -> Collection[str]:
+        """Prepare another try, and return its `numbers`; or raise what is wrong with the file."""
+        message = str(error)
+        if _NOT_PLAIN in message and numbers:
+            return ()
+        if "CSV" not in message:
+            raise ValueError(f"{self.path} cannot be read: {message.splitlines()[0]}") from error
+        if self._plain == self.path:
+            self._copy_plainly()
+            return numbers
+        with open_text(self._plain) as file:
+            self._check_encoding(file)
+        raise ValueError(self._explain(message)) from error
+
+    def _explain(self, message: str) -> str:
+        place = str(self.path)
+        if found := re.search(r"CSV Error on Line: (\d+)", message):
+            with open_text(self._plain) as file:
+                records = islice(self._dialect.records(file), int(found[1]) - 1, None)
+                record = next(records, None)
+            place += f", line {record.line if record else found[1]}"
+            if record and "Expected Number of Columns" in message:
+                return (
+                    f"{place}: {counted(len(record.cells), 'field')}, but the table has "
+                    f"{len(self.names)} columns, set apart by {self._dialect.delimiter!r}. "
+                    "Correct that line, or pass --delimiter, --quote or --skip."
+                )
+        if "Maximum line size" in message:
+            return f"{place}: the row is longer than 2 MB, or a quote is never closed."
+        return (
+            f"{place}: a quote is never closed, or text follows it. Correct that line, or pass "
+            "--quote '' if quotes are ordinary characters in this file."
+        )
+
+    def _check_encoding(self, lines: Iterator[str] | list[str]) -> None:
+        if line := first_line_not_utf8(lines):
+            raise ValueError(
+                f"{self.path}, line {line}: not {self._reading.encoding} text, or a zero byte. "
+                f"{_ENCODING_ADVICE}"
+            )
+
+    def _copy_plainly(self) -> None:
+        """Go on with a copy that DuckDB accepts: UTF-8, one kind of line end, blank lines bare."""
+        self._plain = self._scratch / "plain.csv"
+        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
+        encoding = self._reading.encoding
+        try:
+            with (
+                opener(self.path, "rt", encoding=encoding, errors="surrogateescape") as file,
+                self._plain.open("w", encoding="utf-8", errors="surrogateescape") as copy,
+            ):
+                while block := file.read(2**20) + file.readline():
+                    copy.write(_BLANK_LINE.sub("", block))
+        except UnicodeError as error:
+            raise ValueError(f"{self.path} is not {encoding} text. {_ENCODING_ADVICE}") from error
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise ValueError(f"{self.path} is not a whole gzip file: {error}.") from error
+
+    def _note_empty_rows(self, n_rows: int) -> None:
+        if n_rows:
+            note(f"Skipped {counted(n_rows, 'empty row')}; --keep-empty-rows keeps such rows.")
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(NUMBER, text))
+
+
+def _without_empty_rows(rows: pa.Table, names: Sequence[str]) -> pa.Table:
+    is_filled, *columns = rows.columns
+    table = pa.table(columns, names=list(names))
+    return table if pc.all(is_filled).as_py() else table.filter(is_filled)

@@ -139,7 +139,10 @@ def unsupported(dtype: object) -> CellsError:
 
 
 def _numbers(distinct: list[Any]) -> Array:
-    floats = np.array(distinct, dtype=np.float64)
+    try:
+        floats = np.array(distinct, dtype=np.float64)
+    except OverflowError as error:
+        raise CellsError("holds an integer beyond the range of float64. Scale it down") from error
     if 2**53 <= np.abs(floats).max() <= 2**64:
         whole = list(map(int, distinct))
         limits = np.iinfo(np.int64 if min(whole) < 0 else np.uint64)

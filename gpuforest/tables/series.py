@@ -1,7 +1,7 @@
 """A column of pandas, Polars or Arrow as `Cells`.
 
-narwhals reads what they have in common. It has no view of a category's codes, so those come from
-each library in its own way, which also spares a Python object for each row.
+narwhals reads the types that they have in common. A category's codes, of which it has no view, and
+arrays that NumPy can take as they are, come from each library in its own way.
 """
 
 import sys
@@ -58,6 +58,8 @@ def cells_of_pandas(column: Any, is_brief: bool = False) -> Cells:
 
 def cells_of_polars(column: Any, is_brief: bool = False) -> Cells:
     pl, dtype = sys.modules["polars"], column.dtype
+    if dtype.is_float():
+        return Cells(NUMBER, column.to_numpy())
     if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
         if is_brief:
             return cells_of_objects(column.to_list(), CATEGORY)
@@ -77,6 +79,9 @@ def cells_of_arrow(column: Any, is_brief: bool = False) -> Cells:
     """From a chunked array."""
     pa = sys.modules["pyarrow"]
     types, dtype = pa.types, column.type
+    is_whole = types.is_integer(dtype) or types.is_boolean(dtype)
+    if types.is_floating(dtype) or types.is_date(dtype) or (is_whole and not column.null_count):
+        return cells_of_array(column.to_numpy())
     if types.is_dictionary(dtype) or dtype in _arrow_text_types(pa):
         if is_brief:
             return cells_of_objects(column.to_pylist(), CATEGORY)
@@ -88,14 +93,12 @@ def cells_of_arrow(column: Any, is_brief: bool = False) -> Cells:
         return Cells(TIME, ticks.cast(pa.duration("ns")).to_numpy())
     if types.is_decimal(dtype):
         return _cells_of_decimals(nw.from_native(column, series_only=True), dtype.precision)
-    if types.is_date(dtype) or types.is_floating(dtype):
-        return cells_of_array(column.to_numpy())
     return _cells_of_common(nw.from_native(column, series_only=True), dtype)
 
 
 def _cells_of_common(series: Any, native_dtype: object) -> Cells:
     dtype = series.dtype
-    if dtype.is_float() or dtype.is_temporal():
+    if dtype.is_temporal():
         cells = cells_of_array(series.to_numpy())
         return cells._replace(kind=ZONED) if getattr(dtype, "time_zone", None) else cells
     if isinstance(dtype, nw.Decimal | nw.Int128 | nw.UInt128):

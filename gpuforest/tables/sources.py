@@ -17,6 +17,7 @@ from gpuforest.tables.matrix import as_grid, check_shape, float_type
 from gpuforest.tables.series import cells_of_arrow, cells_of_pandas, cells_of_polars
 
 _FEW_ROWS = 256  # up to here, a call into the library costs more than the cells that it reads
+_SHORT_ROWS = 2**14
 
 
 class ArraySource:
@@ -68,10 +69,14 @@ class PandasSource(FrameSource):
         return cells_of_pandas(self._columns[feature], self._is_brief(is_fit))
 
     def block(self) -> tuple[Array, Array] | None:
-        if not all(isinstance(d, np.dtype) and d.kind in "biuf" for d in self.distinct_dtypes):
+        # Nullable and Arrow types name the NumPy type of their values.
+        stored = {dtype: getattr(dtype, "numpy_dtype", dtype) for dtype in self.distinct_dtypes}
+        if not all(isinstance(d, np.dtype) and d.kind in "biuf" for d in stored.values()):
             return None
-        widest = np.result_type(*map(float_type, self.distinct_dtypes))
-        return self.frame.to_numpy(widest), np.array([dtype.kind for dtype in self.dtypes])
+        has_gaps = any(not isinstance(dtype, np.dtype) for dtype in stored)
+        widest = np.result_type(*map(float_type, stored.values()))
+        matrix = self.frame.to_numpy(widest, **{"na_value": np.nan} if has_gaps else {})
+        return matrix, np.array([dtype.kind for dtype in self.dtypes])
 
     def is_sparse(self) -> bool:
         kind = sys.modules["pandas"].SparseDtype
@@ -100,27 +105,31 @@ class NarwhalsSource(FrameSource):
 
     def block(self) -> tuple[Array, Array] | None:
         native = self.frame.to_native()
-        dtypes = native.dtypes if self.is_polars else native.schema.types
-        letters = {dtype: _LETTERS.get(str(dtype).lower()) for dtype in set(dtypes)}
-        if not all(letters.values()):
+        if self.is_polars:
+            names = [type(dtype).__name__ for dtype in native.dtypes]
+        else:
+            names = list(map(str, native.schema.types))
+        letters = [*map(_LETTERS.get, names)]
+        if None in letters:
             return None
-        is_short = self.shape[0] <= _FEW_ROWS
-        if self.is_polars and (is_short or "f" in letters.values()):  # or it would make integers
+        # A second copy, of integers or of joined chunks, is worth its memory only in a short table.
+        is_short = self.shape[0] <= _SHORT_ROWS
+        if self.is_polars and (is_short or "f" in letters):
             matrix = self.frame.to_numpy()
         elif not self.is_polars and (is_short or native.column(0).num_chunks == 1):
             batch = native.combine_chunks().to_batches()[0]
             matrix = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
         else:
             return None
-        matrix = matrix.astype(float_type(matrix.dtype), copy=False)
-        return matrix, np.array([*map(letters.get, dtypes)])
+        return matrix.astype(float_type(matrix.dtype), copy=False), np.array(letters, dtype="U1")
 
 
 Source = ArraySource | FrameSource
 
 # The types, by their names in Polars and Arrow, that both widen without loss when they mix them.
-_LETTERS = dict.fromkeys(["float32", "float64", "float", "double"], "f")
-_LETTERS |= dict.fromkeys(["int8", "int16", "int32", "int64"], "i")
+_INTEGERS = "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32"
+_LETTERS = dict.fromkeys([*_INTEGERS, *map(str.lower, _INTEGERS)], "i") | {"Boolean": "b"}
+_LETTERS |= dict.fromkeys(["Float32", "Float64", "float", "double"], "f")
 
 
 def open_source(X: Any) -> Source:

@@ -219,6 +219,7 @@ def test_levels_count_by_value_and_an_unseen_one_is_missing(n_copies):
         (pa.array([{"a": 1}]), "has the type struct"),
         (pd.Series([1j]), "has the type complex"),
         (pa.array([Decimal("0.1" + "0" * 20 + d) for d in "12"]), "holds numbers that differ only"),
+        (objects([10**400]), "holds an integer beyond"),
         (objects([10**30, 10**30 + 1]), "holds numbers that differ only"),
         (pa.chunked_array([ordered_arrow([0], x) for x in (SIZES, SIZES[::-1])]), "has chunks"),
     ],
@@ -260,9 +261,11 @@ def test_close_large_integers_keep_their_distances():
     assert_array_equal(convert(pd.Series([2.0**63, np.inf]), schema) - numbers[0], [-1, np.inf])
 
 
-@pytest.mark.parametrize("n_rows", [1, 300])
+@pytest.mark.parametrize("n_rows", [1, 20_000])
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch])
-@pytest.mark.parametrize("wide", [np.int32(2**24 + 1), np.int64(2**40 + 1), np.float64(0.1)])
+@pytest.mark.parametrize(
+    "wide", [np.int32(2**24 + 1), np.uint32(2**24 + 1), np.int64(2**40 + 1), np.float64(0.1)]
+)
 def test_float32_widens_for_a_column_that_needs_it(make, wide, n_rows):
     columns = {"a": np.full(n_rows, np.float32(0.1)), "b": np.full(n_rows, wide)}
     schema, matrix = learn_table(open_source(make(columns)))

@@ -160,8 +160,10 @@ def test_several_quantities(kind):
     assert_same_answers(model, to_onnx(model, dtype="float32"), X)
 
 
-def test_many_classes_take_no_room_in_leaves_that_lack_them():
+@pytest.mark.parametrize("n_alike", [0, 400])
+def test_many_classes_take_no_room_in_leaves_that_lack_them(n_alike):
     rows = np.random.default_rng(0).normal(size=(1500, 4))
+    rows[:n_alike] = 0  # one leaf of each tree holds hundreds of classes
     model = gf.ExtraTreesClassifier(**FEW, min_samples_leaf=2).fit(rows, np.arange(1500) % 500)
     exported = to_onnx(model)
     assert_same_answers(model, exported, rows)

@@ -1,6 +1,6 @@
 """Writes an ONNX graph in place, since `onnx.helper` copies a node at each level that holds it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,7 @@ class Graph:
     def __init__(self, proto: onnx.GraphProto, counts: _Counts | None = None) -> None:
         self._proto, self._counts = proto, counts or _Counts()
         self._inputs: set[str] = set()
+        self._written: dict[Hashable, Value] = {}
 
     @staticmethod
     def of_model(model: onnx.ModelProto, name: str) -> "Graph":
@@ -73,6 +74,12 @@ class Graph:
 
     def cast(self, value: Value, dtype: Any) -> Value:
         return self.op("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def once(self, write: Callable[..., Value], *arguments: Hashable) -> Value:
+        """What `write` adds to the graph, which later calls with these arguments share."""
+        if (write, arguments) not in self._written:
+            self._written[write, arguments] = write(self, *arguments)
+        return self._written[write, arguments]
 
     def node(
         self,

@@ -19,21 +19,23 @@ def with_ranks(graph: Graph, X: Value, forest: Forest) -> tuple[Value, Array]:
         return X, column
     assert forest.level_orders is not None
     column[splits] = forest.n_features + order_of_split
-    trees, features = np.divmod(orders, forest.n_features)
+    features, trees = np.divmod(orders, forest.n_trees)
+    n_levels = forest.level_orders.n_levels[features].astype(np.int64)
+    dtype = np.dtype(np.float32 if n_levels.max() < 2**23 else np.float64)
+    graph.check_room(int(n_levels.sum()) * dtype.itemsize)
+    parts = []
+    for feature in np.unique(features).tolist():
+        table = np.stack([level_ranks(forest, t, feature) for t in trees[features == feature]], 1)
+        table = np.pad(table.astype(dtype), ((0, 1), (0, 0)), constant_values=np.nan)
+        parts.append(graph.op("Gather", table, graph.once(_levels, X, feature)))
+    ranks = graph.cast(graph.op("Concat", *parts, axis=1), np.float64)
+    return graph.op("Concat", X, ranks, axis=1), column
 
-    # The table has a NaN before each order, which is where level -1 leads.
-    sizes = forest.level_orders.n_levels[features].astype(np.int64) + 1
-    starts = np.cumsum(sizes) - sizes + 1
-    dtype = np.dtype(np.float32 if sizes.max() < 2**23 else np.float64)
-    graph.check_room(int(sizes.sum()) * dtype.itemsize)
-    table = np.full(sizes.sum(), np.nan, dtype=dtype)
-    for tree, feature, start, size in zip(trees, features, starts, sizes, strict=True):
-        table[start : start + size - 1] = level_ranks(forest, tree, feature)
 
-    levels = graph.op("Gather", X, features, axis=1)
-    levels = graph.cast(graph.op("Where", graph.op("IsNaN", levels), -1.0, levels), np.int64)
-    ranks = graph.op("Gather", table, graph.op("Add", levels, starts))
-    return graph.op("Concat", X, graph.cast(ranks, np.float64), axis=1), column
+def _levels(graph: Graph, X: Value, feature: int) -> Value:
+    """(n_rows,) int64. A missing value is -1, which is a table's last row."""
+    levels = graph.op("Gather", X, feature, axis=1)
+    return graph.cast(graph.op("Where", graph.op("IsNaN", levels), -1.0, levels), np.int64)
 
 
 def n_ranked_cells(forest: Forest) -> int:
@@ -43,10 +45,11 @@ def n_ranked_cells(forest: Forest) -> int:
 
 
 def _orders_in_use(forest: Forest) -> tuple[Array, Array, Array]:
-    """The splits that read ranks, their distinct `tree * n_features + feature`, and each one's."""
+    """The splits that read ranks, their distinct `feature * n_trees + tree`, and each one's."""
     if forest.level_orders is None:
         return (np.zeros(0, dtype=np.int64),) * 3
     feature = forest.branches.feature
     splits = np.flatnonzero(np.isin(feature, ordered_features(forest.level_orders.n_levels)))
     tree = np.searchsorted(forest.split_start, splits, side="right") - 1
-    return splits, *np.unique(tree * forest.n_features + feature[splits], return_inverse=True)
+    order = feature[splits].astype(np.int64) * forest.n_trees + tree
+    return splits, *np.unique(order, return_inverse=True)

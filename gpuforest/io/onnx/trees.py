@@ -1,14 +1,14 @@
 """A forest as TreeEnsemble operators.
 
-A leaf of that operator adds one amount to one column. Ours may add to several, which takes one of
-two forms, whichever is smaller:
+A leaf of that operator adds one amount to one column. Ours may add to several, in one of two forms.
+Leaves of up to some number of cells, chosen to keep the model small, take the first:
 
 - Layers. The nth copy of a tree adds the nth cell of each leaf, and has no branches without one.
 - A table. The operator finds each tree's leaf, and the leaf's row is looked up.
 """
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -25,6 +25,8 @@ from gpuforest.io.onnx.ranks import n_ranked_cells, with_ranks
 # An operator takes every row through all its trees, so it is fast only if they fit in the cache.
 _LEAVES_OF_A_GROUP = 2**16
 _LEAST_BYTES_OF_A_SPLIT = 21
+_USUAL_BYTES_OF_A_SPLIT = 31  # with a leaf of its own
+_SPLITS_OF_A_TREE = 16  # what one more tree to load and walk is reckoned at
 
 
 class Layer(NamedTuple):
@@ -59,16 +61,13 @@ def totals(graph: Graph, forest: Forest, X: Value, columns: range | None = None)
     columns = columns or range(forest.n_outputs)
     # Each group writes a whole result, which costs more than cache misses if that is wide.
     groups = _groups(forest, _LEAVES_OF_A_GROUP * max(1, len(columns) // 16))
-    plans = [_plan_total(group, columns) for group in groups]
+    n_layers, n_cells = zip(*(_n_layers(group, columns) for group in groups), strict=True)
 
     def step(graph: Graph, X: Value) -> Value:
-        total = plans[0][0](graph, X)
-        for write, _ in plans[1:]:
-            total = graph.op("Add", total, write(graph, X))
-        return total
+        parts = (_total(graph, X, x, columns, n) for x, n in zip(groups, n_layers, strict=True))
+        return reduce(partial(graph.op, "Add"), parts)
 
-    n_cells = sum(n for _, n in plans) + sum(map(n_ranked_cells, groups))
-    return graph.in_blocks(X, n_cells, step)
+    return graph.in_blocks(X, sum(n_cells) + sum(map(n_ranked_cells, groups)), step)
 
 
 def of_each_tree(
@@ -90,14 +89,32 @@ def _groups(forest: Forest, n_leaves: int) -> list[Forest]:
     return [trees_between(forest, *trees) for trees in pairwise([*firsts, forest.n_trees])]
 
 
-def _plan_total(forest: Forest, columns: range) -> tuple[Callable[[Graph, Value], Value], int]:
-    """What writes the total of a group of trees, and the numbers that it holds for each row."""
+def _n_layers(forest: Forest, columns: range) -> tuple[int, int]:
+    """The most cells of a leaf that goes in layers, and the numbers that a row then takes."""
     n_cells = np.diff(_cells(forest, columns).start)
-    n_layers = _most_below(forest, n_cells)
-    bytes_of_layers = (_LEAST_BYTES_OF_A_SPLIT + 10) * int((n_layers - 1).sum())
-    if n_cells.max() <= 1 or bytes_of_layers < 8 * len(columns) * forest.n_leaves:
-        return partial(_sum_of_layers, forest, columns), 2 * len(columns)
-    return partial(_sum_of_rows, forest, columns), (forest.n_trees + 2) * (len(columns) + 2)
+    widest, width = int(n_cells.max()), len(columns)
+
+    def cost(n_layers: int) -> int:
+        is_wide = n_cells > n_layers
+        n_splits = _most_below(forest, np.where(is_wide, 0, n_cells)).sum()
+        n_splits += _most_below(forest, is_wide).sum()
+        n_splits += _SPLITS_OF_A_TREE * forest.n_trees * (n_layers + is_wide.any())
+        return _USUAL_BYTES_OF_A_SPLIT * n_splits + 8 * width * is_wide.sum()
+
+    choices = {0, widest, *(4**power for power in range(4) if 4**power < widest)}
+    n_layers = min(sorted(choices), key=cost) if widest > 1 else 1
+    return n_layers, 2 * width + (n_layers < widest) * forest.n_trees * (width + 2)
+
+
+def _total(graph: Graph, X: Value, forest: Forest, columns: range, n_layers: int) -> Value:
+    cells = _cells(forest, columns)
+    is_wide = np.diff(cells.start) > n_layers
+    parts = []
+    if n_layers:
+        parts.append(_sum_of_layers(graph, X, forest, cells, ~is_wide, len(columns)))
+    if is_wide.any():
+        parts.append(_sum_of_rows(graph, X, forest, cells, is_wide, len(columns)))
+    return graph.op("Add", *parts) if len(parts) > 1 else parts[0]
 
 
 def _cells(forest: Forest, columns: range) -> Cells:
@@ -114,19 +131,20 @@ def _cells(forest: Forest, columns: range) -> Cells:
 
 
 def _most_below(forest: Forest, of_leaves: Array) -> Array:
-    """For each split, the largest of these numbers among its leaves, and at least 1."""
+    """For each split, the largest of these counts among its leaves."""
     n_splits = forest.n_leaves - forest.n_trees
-    most = np.concatenate([np.ones(n_splits, dtype=np.int64), np.maximum(of_leaves, 1)])
-    if of_leaves.max() > 1:
+    most = np.concatenate([np.full(n_splits, of_leaves[0], dtype=np.int64), of_leaves])
+    if of_leaves.min() < of_leaves.max():
         children = child_places(forest)
         for level in reversed(split_levels(children, root_places(forest))):
             most[level] = np.maximum(*most[children[level].T])
     return most[:n_splits]
 
 
-def _sum_of_layers(forest: Forest, columns: range, graph: Graph, X: Value) -> Value:
-    cells = _cells(forest, columns)
-    n_cells = np.diff(cells.start)
+def _sum_of_layers(
+    graph: Graph, X: Value, forest: Forest, cells: Cells, is_chosen: Array, n_columns: int
+) -> Value:
+    n_cells = np.diff(cells.start) * is_chosen
     n_layers = _most_below(forest, n_cells)
     graph.check_room(_LEAST_BYTES_OF_A_SPLIT * int(n_layers.sum()))
     column, amount = np.append(cells.column, 0).astype(np.int64), np.append(cells.amount, 0.0)
@@ -135,23 +153,26 @@ def _sum_of_layers(forest: Forest, columns: range, graph: Graph, X: Value) -> Va
         cell = np.where(n_cells > number, cells.start[:-1] + number, -1)
         return Layer(column[cell], amount[cell], n_layers > number)
 
-    return _operator(graph, X, forest, map(layer, range(max(1, n_cells.max()))), len(columns))
+    return _operator(graph, X, forest, map(layer, range(max(1, n_cells.max()))), n_columns)
 
 
-def _sum_of_rows(forest: Forest, columns: range, graph: Graph, X: Value) -> Value:
-    graph.check_room(8 * forest.n_leaves * len(columns))
-    cells, leaf = _cells(forest, columns), np.arange(forest.n_leaves)
-    table = np.zeros((forest.n_leaves, len(columns)))
-    table[np.repeat(leaf, np.diff(cells.start)), cells.column] = cells.amount
-    leaves = graph.cast(_side_by_side(graph, X, forest, leaf.astype(np.float64)), np.int64)
-    rows = graph.op("Gather", table, graph.op("Transpose", leaves))
+def _sum_of_rows(
+    graph: Graph, X: Value, forest: Forest, cells: Cells, is_chosen: Array, n_columns: int
+) -> Value:
+    row = np.cumsum(is_chosen) * is_chosen
+    graph.check_room(8 * int(row.max()) * n_columns)
+    table = np.zeros((row.max() + 1, n_columns))
+    table[np.repeat(row, np.diff(cells.start)), cells.column] = cells.amount
+    table[0] = 0.0  # the row of all other leaves
+    found = graph.cast(_side_by_side(graph, X, forest, row.astype(np.float64)), np.int64)
+    rows = graph.op("Gather", table, graph.op("Transpose", found))
     return graph.op("ReduceSum", rows, [0], keepdims=0)
 
 
 def _side_by_side(graph: Graph, X: Value, forest: Forest, amount: Array) -> Value:
     tree = np.repeat(np.arange(forest.n_trees), np.diff(forest.leaf_start))
-    is_kept = np.ones(forest.n_leaves - forest.n_trees, dtype=bool)
-    return _operator(graph, X, forest, [Layer(tree, amount, is_kept)], forest.n_trees)
+    layer = Layer(tree, amount, _most_below(forest, amount != 0) > 0)
+    return _operator(graph, X, forest, [layer], forest.n_trees)
 
 
 def _operator(

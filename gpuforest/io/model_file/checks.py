@@ -23,7 +23,9 @@ def columns(model: Any, at: Place) -> None:
         at.require(getattr(model, "_clones", None), "has no trees")
         return
     at.require(forest.n_features == model.n_features_in_, "miscounts its features")
-    if (orders := forest.level_orders) is not None:
+    if (orders := forest.level_orders) is None or not orders.n_levels.any():
+        at.require(not schema.categorical, "lacks the orders of its levels")
+    else:
         at.require(np.array_equal(orders.n_levels, schema.n_levels), "miscounts its levels")
 
 

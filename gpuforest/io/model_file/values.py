@@ -48,9 +48,7 @@ def _write(value: Any, at: Place) -> Any:
         return value
     if callable(value):
         name = getattr(value, "__name__", None) or reprlib.repr(value)
-        at.fail(
-            f"is the callable {name}, and a model file holds no code. Use set_params to unset it"
-        )
+        at.fail(f"is the callable {name}, but a model file holds no code. Replace it first")
     return _TAGGED.write(value, at)
 
 

@@ -1,0 +1,43 @@
+"""A model that a release saved opens, whole, in every later one.
+
+If one of these fails, mend the code. A golden file of a release is never written again.
+"""
+
+import gzip
+import json
+
+import numpy as np
+import pytest
+
+from gpuforest import load
+from gpuforest.io.model_file import read_notes
+from gpuforest.io.model_file.container import VERSION
+from gpuforest.io.model_file.kinds import KINDS
+from model_files.golden import FOLDER, answers_path, model_path
+from model_files.samples import CASES, arguments_of, grown, public_estimators, seen
+
+PATHS = sorted(FOLDER.glob("*/*.model"))
+
+
+def test_every_public_estimator_is_a_kind_of_the_format():
+    assert set(public_estimators().values()) == {kind.cls for kind in KINDS.values()}
+
+
+def test_every_estimator_and_every_version_has_golden_files():
+    missing = [case for case in CASES if not model_path(case).exists()]
+    assert not missing, "Run python -m tests.model_files.golden"
+    assert {path.parent.name for path in PATHS} == {f"v{n + 1}" for n in range(VERSION)}
+
+
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_an_old_file_answers_as_it_did_and_can_be_warm_started(path):
+    model, case = load(path), read_notes(path)["case"]
+    assert type(model) is CASES[case][0]
+    found = seen(model, arguments_of(case)["X"])
+    for name, expected in json.loads(gzip.decompress(answers_path(path).read_bytes())).items():
+        if found[name].dtype.kind == "f":  # exp and log may differ in the last place
+            assert np.allclose(found[name], expected, rtol=1e-12, atol=1e-14, equal_nan=True), name
+        else:
+            assert found[name].tolist() == expected, name
+    if hasattr(model, "warm_start"):
+        assert len(grown(model, case)) == 4

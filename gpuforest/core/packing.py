@@ -112,7 +112,7 @@ def _type_for(leaf_start: Array) -> np.dtype:
 
 
 def _groups(leaf_start: Array) -> Iterator[tuple[slice, Array, Array]]:
-    """The splits of a few trees at a time, and each tree's first split and number of splits there."""
+    """The splits of a few trees at a time, and where each tree's start and how many it has."""
     split_start = leaf_start - np.arange(len(leaf_start))
     sizes, group = np.diff(split_start), split_start // _CACHED_SPLITS
     for first, stop in pairwise([0, *np.flatnonzero(group[1:-1] > group[:-2]) + 1, len(sizes)]):

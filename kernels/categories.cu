@@ -15,8 +15,8 @@ struct Tally {
 };
 
 // Grid: blocks_per_tree blocks per tree stride over its rows.
-// Adds to sums[n_trees, n_cells, 2], which the caller zeroes. A block first collects the cells below
-// n_shared in dynamic shared memory, each as two sums of a low and a high word.
+// Adds to sums[n_trees, n_cells, 2], which the caller zeroes. A block first collects the cells
+// below n_shared in dynamic shared memory, each as two sums of a low and a high word.
 extern "C" __global__ void sum_levels(
     Levels levels, Target target, Bag bag, Tally tally, i32 blocks_per_tree, i32 n_shared, i64* sums
 ) {

@@ -65,8 +65,7 @@ INLINE Key compared_key(const Ranking& ranking, i32 tree, i32 feature, Key key) 
     return WIDE ? order_key((double)rank) : order_key((float)rank);
 }
 
-template <bool MAY_MISS>
-INLINE Key find_payload(
+template <bool MAY_MISS> INLINE Key find_payload(
     const WalkNode* tree, const Features& x, i32 feature_bits, const Ranking& ranking, i32 number
 ) {
     Link feature_mask = ((Link)1 << feature_bits) - 1;
@@ -113,7 +112,9 @@ struct Sums {
 };
 
 // Dynamic shared memory: THREADS * n_features keys, then the nodes of trees_staged trees.
-extern "C" __global__ void __launch_bounds__(THREADS) walk_trees(Walk walk, Layout layout, Ranking ranking) {
+extern "C" __global__ void __launch_bounds__(THREADS) walk_trees(
+    Walk walk, Layout layout, Ranking ranking
+) {
     DYNAMIC_SHARED(bytes);
     Key* staged_rows = (Key*)bytes + threadIdx.x;
     WalkNode* staged_nodes =
@@ -139,8 +140,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) walk_trees(Walk walk, Layo
             i64 next_leaf = __ldg(layout.leaf_start + tree + 1);
             if (has_row &&
                 !(walk.counts && walk.counts[(tree - walk.first_tree) * walk.n_rows + row])) {
-                Key payload = may_miss ? find_payload<true>(nodes, x, layout.feature_bits, ranking, tree)
-                                       : find_payload<false>(nodes, x, layout.feature_bits, ranking, tree);
+                Key payload =
+                    may_miss ? find_payload<true>(nodes, x, layout.feature_bits, ranking, tree)
+                             : find_payload<false>(nodes, x, layout.feature_bits, ranking, tree);
                 if (OUTPUT == LEAF_NUMBERS) walk.leaves[row * walk.n_trees + tree] = payload;
                 else sums.add_leaf(layout, first_leaf, payload);
             }

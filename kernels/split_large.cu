@@ -133,12 +133,18 @@ extern "C" __global__ void __launch_bounds__(512) histogram_large(
         u32* of_node = large.histograms + place * planes.n_words;
         __syncthreads();
         if (n_fitting == 0) {
-            add_rows(growth, chunk.node.tree, chunk.start, chunk.stop, large.candidates + place, n, planes, of_node);
+            add_rows(
+                growth, chunk.node.tree, chunk.start, chunk.stop, large.candidates + place, n,
+                planes, of_node
+            );
             continue;
         }
         clear_words((u32*)bytes, n * planes.n_words);
         __syncthreads();
-        add_rows(growth, chunk.node.tree, chunk.start, chunk.stop, large.candidates + place, n, planes, (u32*)bytes);
+        add_rows(
+            growth, chunk.node.tree, chunk.start, chunk.stop, large.candidates + place, n, planes,
+            (u32*)bytes
+        );
         __syncthreads();
         flush((u32*)bytes, n, planes, of_node);
     }

@@ -65,7 +65,9 @@ INLINE void choose_split(
             i32 n = min(n_fitting, n_new - first);
             clear_words(histograms, n * planes.n_words);
             __syncthreads();
-            add_rows(growth, node.tree, node.start, node.stop, candidates + first, n, planes, histograms);
+            add_rows(
+                growth, node.tree, node.start, node.stop, candidates + first, n, planes, histograms
+            );
             __syncthreads();
             scan_histograms(
                 growth.rules, node.n_rows(), scales.min_weight, candidates + first, n, planes,

@@ -226,7 +226,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, TINY_BLOCKS) split_t
         is_active = gain >= 0;
 
         show(
-            board.codes, is_active ? code_at(growth, node.tree, row_of(row.entry), cut.feature) : MISSING
+            board.codes,
+            is_active ? code_at(growth, node.tree, row_of(row.entry), cut.feature) : MISSING
         );
         bool records = is_active && lane() == run.first;
         u32 recording = __ballot_sync(ALL_LANES, records);

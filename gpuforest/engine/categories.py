@@ -99,9 +99,13 @@ def _with_ranks_as_values(
     backend: Backend, table: Table, features: Array, n_ranks: Array, shift: Array
 ) -> Table:
     """Give these features the codes `1 + (rank >> shift)`, which are the same in every tree."""
-    if not len(features):
+    old_first = backend.to_host(table.first_code)
+    n_codes = old_first[1:] - old_first[:-1]
+    differs = (n_codes[features] != n_ranks) | (shift > 0)  # or its levels are just its ranks
+    if not differs.any():
         return table
-    old_first, codes = backend.to_host(table.first_code), Segments.of_sizes(-(-n_ranks >> shift))
+    features, shift = features[differs], shift[differs]
+    codes = Segments.of_sizes(-(-n_ranks[differs] >> shift))
     step = codes.spread(2.0**shift)
     lowest_rank = codes.count_from(0 * shift) * step
 
@@ -112,7 +116,6 @@ def _with_ranks_as_values(
             done = int(old_first[feature + 1])
         return backend.xp.concat([*parts, values[done : values.shape[0]]])
 
-    n_codes = np.diff(old_first)
     n_codes[features] = codes.size
     lowest = highest = spliced(table.lowest, lowest_rank)
     if table.highest is not table.lowest or shift.any():

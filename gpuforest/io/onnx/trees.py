@@ -16,7 +16,7 @@ import numpy as np
 
 from gpuforest.backends.array.predict import Cells, has_cells, leaf_cells
 from gpuforest.core.elementwise import Array
-from gpuforest.core.forest import ClassLeaves, Forest
+from gpuforest.core.forest import Forest
 from gpuforest.core.subset import trees_between
 from gpuforest.core.topology import child_places, root_places, split_levels
 from gpuforest.io.onnx.graph import ML_DOMAIN, Graph, Value
@@ -25,8 +25,8 @@ from gpuforest.io.onnx.ranks import n_ranked_cells, with_ranks
 # An operator takes every row through all its trees, so it is fast only if they fit in the cache.
 _LEAVES_OF_A_GROUP = 2**16
 _LEAST_BYTES_OF_A_SPLIT = 21
-_USUAL_BYTES_OF_A_SPLIT = 31  # with a leaf of its own
-_SPLITS_OF_A_TREE = 16  # what one more tree to load and walk is reckoned at
+_LEAST_BYTES_OF_AN_ENTRY = 10
+_COST_OF_A_TREE = 500  # one more tree to load and walk, reckoned in bytes
 
 
 class Layer(NamedTuple):
@@ -49,11 +49,17 @@ class Nodes(NamedTuple):
     amount: Array  # (n_entries,) float64
 
 
+class Plan(NamedTuple):
+    """How a group of trees is written."""
+
+    n_layers: int  # leaves of more cells than this go in the table
+    n_cells: int  # the numbers that it holds for each row
+    least_bytes: int
+
+
 def least_bytes(forest: Forest) -> int:
     """A quick figure, by which to refuse a forest that is far too large before any work."""
-    bytes_of_a_leaf = 0 if isinstance(forest.leaves, ClassLeaves) else 8 * forest.n_outputs
-    n_splits = forest.n_leaves - forest.n_trees
-    return n_splits * (_LEAST_BYTES_OF_A_SPLIT + bytes_of_a_leaf)
+    return (forest.n_leaves - forest.n_trees) * _LEAST_BYTES_OF_A_SPLIT
 
 
 def totals(graph: Graph, forest: Forest, X: Value, columns: range | None = None) -> Value:
@@ -61,7 +67,8 @@ def totals(graph: Graph, forest: Forest, X: Value, columns: range | None = None)
     columns = columns or range(forest.n_outputs)
     # Each group writes a whole result, which costs more than cache misses if that is wide.
     groups = _groups(forest, _LEAVES_OF_A_GROUP * max(1, len(columns) // 16))
-    n_layers, n_cells = zip(*(_n_layers(group, columns) for group in groups), strict=True)
+    n_layers, n_cells, n_bytes = zip(*(_plan(group, columns) for group in groups), strict=True)
+    graph.check_room(sum(n_bytes))
 
     def step(graph: Graph, X: Value) -> Value:
         parts = (_total(graph, X, x, columns, n) for x, n in zip(groups, n_layers, strict=True))
@@ -89,21 +96,26 @@ def _groups(forest: Forest, n_leaves: int) -> list[Forest]:
     return [trees_between(forest, *trees) for trees in pairwise([*firsts, forest.n_trees])]
 
 
-def _n_layers(forest: Forest, columns: range) -> tuple[int, int]:
-    """The most cells of a leaf that goes in layers, and the numbers that a row then takes."""
-    n_cells = np.diff(_cells(forest, columns).start)
-    widest, width = int(n_cells.max()), len(columns)
+def _plan(forest: Forest, columns: range) -> Plan:
+    cells, width = _cells(forest, columns), len(columns)
+    n_cells = np.diff(cells.start)
+    widest, has_own = int(n_cells.max()), (cells.amount != 0) & (cells.amount != 1)
 
-    def cost(n_layers: int) -> int:
+    def plan(n_layers: int) -> Plan:
         is_wide = n_cells > n_layers
-        n_splits = _most_below(forest, np.where(is_wide, 0, n_cells)).sum()
+        n_splits = _most_below(forest, n_cells * ~is_wide).sum()
         n_splits += _most_below(forest, is_wide).sum()
-        n_splits += _SPLITS_OF_A_TREE * forest.n_trees * (n_layers + is_wide.any())
-        return _USUAL_BYTES_OF_A_SPLIT * n_splits + 8 * width * is_wide.sum()
+        n_entries = np.count_nonzero(has_own & np.repeat(~is_wide, n_cells)) + is_wide.sum()
+        n_bytes = _LEAST_BYTES_OF_A_SPLIT * n_splits + _LEAST_BYTES_OF_AN_ENTRY * n_entries
+        n_looked_up = (n_layers < widest) * forest.n_trees * (width + 2)
+        return Plan(n_layers, 2 * width + n_looked_up, int(n_bytes + 8 * width * is_wide.sum()))
+
+    def cost(plan: Plan) -> int:
+        n_copies = plan.n_layers + (plan.n_layers < widest)
+        return plan.least_bytes + _COST_OF_A_TREE * forest.n_trees * n_copies
 
     choices = {0, widest, *(4**power for power in range(4) if 4**power < widest)}
-    n_layers = min(sorted(choices), key=cost) if widest > 1 else 1
-    return n_layers, 2 * width + (n_layers < widest) * forest.n_trees * (width + 2)
+    return min(map(plan, sorted(choices) if widest > 1 else [1]), key=cost)
 
 
 def _total(graph: Graph, X: Value, forest: Forest, columns: range, n_layers: int) -> Value:

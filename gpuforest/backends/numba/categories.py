@@ -22,10 +22,9 @@ def ranking_fields(ranking: Ranking | None) -> dict[str, Any]:
     if ranking is None:
         return {"has_categories": Fixed(False)}
     feature = np.flatnonzero(ranking.column != NO_COLUMN)
-    return {
-        "has_categories": Fixed(True),
-        "ranking": Frame(**ranking._asdict(), feature=feature),
-    }
+    is_read = np.zeros(ranking.key.shape, dtype=np.bool_)  # see `mark_read`
+    frame = Frame(**ranking._asdict(), feature=feature, is_read=is_read)
+    return {"has_categories": Fixed(True), "ranking": frame}
 
 
 def sum_levels(levels: Array, target: Target, bag: Bag, tally: Tally) -> Array:
@@ -93,12 +92,22 @@ def is_ranked(frame: Frame, feature: int) -> bool:
     return bool(frame.ranking.column[feature] != NO_COLUMN)
 
 
+@only_if("has_categories")
+def mark_read(nodes: Frame, tree: int, feature: int) -> None:
+    """Note that a tree splits on a feature, so that `rank_rows` does not skip it."""
+    ranking, column = nodes.ranking, nodes.ranking.column[feature]
+    if column != NO_COLUMN:
+        ranking.is_read[tree * ranking.n_columns + column] = True
+
+
 @only_if("ranks_ahead", otherwise=np.False_)
 def rank_rows(work: Frame, nodes: Frame, tree: int, rows: Any, n_rows: int) -> bool:
     """Put the tree's ranks of the levels in `given` into these rows of X. True if any has none."""
     ranking, width, has_missing = nodes.ranking, work.n_features, False
     for column in range(ranking.n_columns):
         feature, order = ranking.feature[column], tree * ranking.n_columns + column
+        if not ranking.is_read[order]:
+            continue
         given, ranked = advance(work.given, feature), advance(work.X, feature)
         first, key, n_levels = ranking.first[order], ranking.key[order], ranking.n_levels[column]
         for i in range(n_rows):

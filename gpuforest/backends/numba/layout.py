@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest.backends.array.predict import leaf_cells
-from gpuforest.backends.numba.categories import ranking_fields
+from gpuforest.backends.numba.categories import mark_read, ranking_fields
 from gpuforest.backends.numba.compile import kernel
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.machine import advance
@@ -126,4 +126,5 @@ def _fill_nodes(branches: Frame, nodes: Frame, outputs: Frame, names_labels: boo
             nodes.payloads[word] += where(nodes.thresholds[word] > threshold, step, 0)
             link = (2 * child + 1) << 1 | as_int(not branches.missing_left[split])
             nodes.links[word + 1] = link << nodes.feature_bits | branches.feature[split]
+            mark_read(nodes, tree, as_int(branches.feature[split]))
         first_split += n_nodes >> 1

@@ -8,7 +8,10 @@ import duckdb
 
 
 def connect() -> duckdb.DuckDBPyConnection:
-    return _database().cursor()
+    connection = _database().cursor()
+    # The queries are plain scans, and optimizing one takes minutes at thousands of columns.
+    connection.execute("PRAGMA disable_optimizer")
+    return connection
 
 
 @cache

@@ -1,5 +1,7 @@
 """Text to dates, times and durations, by DuckDB. A value that is not one becomes null."""
 
+from contextlib import suppress
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -33,6 +35,8 @@ def looks_like_date(texts: pa.Array) -> pa.Array:
 
 def parse_dates(texts: pa.Array, order: str | None) -> pa.Array:
     """Without an order, only spellings that need none: 2024-01-31, 31 Jan 2024."""
+    with suppress(pa.ArrowInvalid):  # all in ISO 8601, as most are, is far quicker
+        return texts.cast(pa.timestamp("us"))
     parts = f"regexp_extract(text, {literal(f'^{_DATE}$')}, ['day', 'clock', 'half'])"
     day = "regexp_replace(parts.day, '[-/., ]+', '-', 'g')"
     formats = _PLAIN_FORMATS + ORDERS.get(order or "", [])

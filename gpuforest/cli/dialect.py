@@ -10,16 +10,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
 import duckdb
 
 from gpuforest.cli.database import connect, file_literal, literal
+from gpuforest.cli.numbers import NUMBER
 from gpuforest.cli.reading import Reading
 
-HEAD_LINES = 200
+_FEWEST_LINES, _MOST_LINES, _HEAD_CHARACTERS = 30, 200, 2**18
 _MOST_TITLE_LINES = 8
 
 
@@ -88,8 +89,8 @@ def sniff(lines: list[str], reading: Reading, scratch: Path) -> Dialect:
 def first_row(head: list[Record], reading: Reading, path: Path) -> tuple[int, int]:
     """The index of the table's first row, and the table's width.
 
-    Above a header, a row that fills at most half of the width is a title. Without a header only a
-    lone field is, because a row of data may be mostly empty.
+    Above a header, a row is a title if it fills at most half of the width, or if it is short and
+    no data follows it. Without a header only a lone field is: a row of data may be mostly empty.
     """
     rows = [(i, r) for i, r in enumerate(head) if r.line > (reading.skip or 0) and r.n_filled]
     if not rows:
@@ -98,11 +99,12 @@ def first_row(head: list[Record], reading: Reading, path: Path) -> tuple[int, in
     width = max(widths, key=lambda n: (widths[n] * min(n, 2), n))
     if reading.skip is not None:
         return rows[0][0], width
-    for index, record in rows:
+    for (index, record), (_, below) in pairwise([*rows, rows[-1]]):
         cells = record.cells
         if reading.has_header:
             is_whole = len(cells) == width and cells[-1].strip()
             is_title = 2 * record.n_filled <= width and not (is_whole and width == 2)
+            is_title |= len(cells) < width and _may_be_header(below, width)
         else:
             is_title = len(cells) == 1 < width
         if not is_title:
@@ -110,9 +112,16 @@ def first_row(head: list[Record], reading: Reading, path: Path) -> tuple[int, in
     return rows[0][0], width
 
 
+def _may_be_header(record: Record, width: int) -> bool:
+    has_numbers = any(re.fullmatch(NUMBER, cell.strip()) for cell in record.cells)
+    return len(record.cells) < width or (record.n_filled >= width - 1 and not has_numbers)
+
+
 def read_head(path: Path, reading: Reading) -> list[str]:
     with open_text(path) as file:
-        return list(islice(file, (reading.skip or 0) + HEAD_LINES))
+        lines = list(islice(file, (reading.skip or 0) + _FEWEST_LINES))
+        n_more = min(_MOST_LINES, _HEAD_CHARACTERS // max(map(len, lines), default=1))
+        return lines + list(islice(file, n_more))
 
 
 def first_line_not_utf8(lines: Iterable[str]) -> int | None:

@@ -45,12 +45,17 @@ def _tables(
     for X, rows in given.chunks(keep):
         kept = [(name, rows.table[name]) for name in keep]
         if isinstance(given.source, TextSource):
-            kept = [(name, pc.utf8_trim(values, SPACES)) for name, values in kept]
+            kept = [(name, _trimmed(values)) for name, values in kept]
         predictions = _predictions(estimator, X, with_probabilities)
         names, columns = zip(*kept, *predictions, strict=True)
         if repeated := [name for name, _ in predictions if name in keep]:
             raise ValueError(f"--keep {quoted(repeated[0])} has the name of an output column.")
         yield pa.table([column[: len(rows.table)] for column in columns], names=names)
+
+
+def _trimmed(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    texts = pc.utf8_trim(texts, SPACES)
+    return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
 def _predictions(estimator: Any, X: Any, with_probabilities: bool) -> Columns:

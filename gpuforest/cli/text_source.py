@@ -29,6 +29,9 @@ from gpuforest.cli.reading import Reading
 from gpuforest.cli.sources import Source, chunk_rows
 
 _NOT_PLAIN = "gpuforest: not a plain number"
+# DuckDB lets an extra field pass if it is null, so that 1,Smith, Jo, would fill three columns.
+_NO_NULLS = "'gpuforestTakesNoFieldForNull'"
+_PLAIN_NUMBER = re.compile(f"(?!{CODE}$){NUMBER}")
 _BLANK_LINE = re.compile(r"^[ \t]+$", re.MULTILINE)
 _ENCODING_ADVICE = "Pass its encoding, such as --encoding cp1252 or --encoding utf-16."
 
@@ -40,6 +43,7 @@ class TextSource(Source):
         """Without a header, the columns take the first of `known_names` that is as long."""
         super().__init__(path)
         self._reading, self._scratch, self._plain = reading, scratch, path
+        self._is_parallel = True
         is_utf8 = codecs.lookup(reading.encoding).name in ("utf-8", "utf-8-sig")
         # DuckDB's patterns have no escape for a backslash.
         if not is_utf8 or path.suffix.lower() == ".gz" or "\\" in path.resolve().as_posix():
@@ -68,6 +72,8 @@ class TextSource(Source):
             names = list(first.cells)
             while len(names) > width and not names[-1].strip():
                 names.pop()
+            if len(names) + 1 == width and not any(self._first_values(width - 1)):
+                names.append("")  # each row ends with a delimiter
         else:
             names = next((list(given) for given in known if len(given) == width), names)
         names = [name.strip(SPACES) for name in names]
@@ -143,12 +149,13 @@ class TextSource(Source):
             f"CASE WHEN c0 >= '!' AND c0 < '~' THEN true "
             f"ELSE trim(concat({', '.join(columns)}), {spaces}) <> '' END"
         )  # fmt: skip
+        null = _NO_NULLS if len(columns) > 1 else "''"  # which makes a blank line a row
         types = ", ".join(f"{column}: 'VARCHAR'" for column in columns)
         return (
             f"SELECT {is_filled}, {', '.join(values)} FROM read_csv({file_literal(self._plain)}, "
             f"{self._dialect.sql}, columns = {{{types}}}, skip = {self._n_above}, header = false, "
             "auto_detect = false, strict_mode = true, comment = '', compression = 'none', "
-            "hive_partitioning = false)"
+            f"hive_partitioning = false, nullstr = {null}, parallel = {self._is_parallel})"
         )
 
     def _value(self, j: int, may_be_parsed: bool) -> str:
@@ -162,11 +169,13 @@ class TextSource(Source):
         if not (may_be_parsed and is_spelled_plainly):
             return column
         first = set(self._first_values(j)).difference(missing)
-        if not all(_is_number(text) and not re.fullmatch(CODE, text) for text in first):
+        if not all(map(_PLAIN_NUMBER.fullmatch, first)):
             return column
         stop = f"error({literal(_NOT_PLAIN)})"
-        is_missing = f"list_contains([{', '.join(map(literal, missing))}], trim({column}))"
-        otherwise = f"CASE WHEN {column} IS NULL OR {is_missing} THEN NULL ELSE {stop} END"
+        is_missing = f"trim({column}) IN ({', '.join(map(literal, missing))})"
+        otherwise = (
+            f"CASE WHEN {column} IS NULL OR {column} = '' OR {is_missing} THEN NULL ELSE {stop} END"
+        )
         value = f"coalesce(try_cast({column} AS DOUBLE), {otherwise})"
         if any("." in text and not text.endswith(".0") for text in first):
             return value
@@ -183,6 +192,9 @@ class TextSource(Source):
         message = str(error)
         if _NOT_PLAIN in message and numbers:
             return ()
+        if "Parallel CSV Reader" in message and self._is_parallel:
+            self._is_parallel = False  # quoted fields that look like rows mislead its threads
+            return numbers
         if "CSV" not in message:
             raise ValueError(f"{self.path} cannot be read: {message.splitlines()[0]}") from error
         if self._plain == self.path:

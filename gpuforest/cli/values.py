@@ -138,6 +138,8 @@ class TextColumn:
 
     def _words(self) -> pa.Array:
         """Values that look the same take the spelling of the first."""
+        if pc.all(pc.string_is_ascii(self._texts)).as_py():
+            return self._rows(self._texts)
         looks = _looks(self._texts)
         return self._rows(self._texts.take(pc.index_in(looks, looks)))
 

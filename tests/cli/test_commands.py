@@ -212,6 +212,17 @@ def test_a_file_without_rows_gives_only_the_header(run, table):
     assert run("predict model new.csv --keep id").out == '"id","prediction"\n'
 
 
+def test_an_empty_row_is_reported_or_kept(run):
+    Path("data.csv").write_text("x,y\n" + "1,a\n2,b\n" * 10)
+    run("fit data.csv -t y -o model --trees 3")
+    for content in "x\n1\n\n2\n", "x,y\n1,a\n,\n2,b\n":
+        Path("new.csv").write_text(content)
+        result = run("predict model new.csv")
+        assert frame(result.out).prediction.tolist() == ["a", "b"]
+        assert "Skipped 1 empty row" in result.err
+        assert len(frame(run("predict model new.csv --keep-empty-rows").out)) == 3
+
+
 def test_a_scan_that_starts_again_loses_and_repeats_no_row(run):
     Path("data.csv").write_text("x,y\n" + "-1,a\n1,b\n" * 20)
     run("fit data.csv -t y -o model --trees 3")

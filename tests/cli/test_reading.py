@@ -41,6 +41,9 @@ FORMS = {
     "no last line end": CLEAN.rstrip(),
     "title": "Towns\n\n" + CLEAN,
     "title with a comma": "Towns, by size\n" + SEMICOLONS,
+    "title of two fields": "Made by,me\n" + CLEAN,
+    "delimiters after the rows": CLEAN.replace("a\n", "a,\n").replace("b\n", "b,\n"),
+    "delimiter after the header": CLEAN.replace("y\n", "y,\n"),
     "padded title": "Towns,,\n,,\n" + CLEAN,
     "separator hint": "sep=;\n" + SEMICOLONS,
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
@@ -90,7 +93,13 @@ def test_gzip_is_read_and_a_cut_one_refused():
 @pytest.mark.parametrize("line", [2, 150, 302])
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("1,2,a,4", "4 fields"), ("1,a", "2 fields"), ('1,"2,a', "a quote"), ("x,2,a", "column 'x'")],
+    [
+        ("1,2,a,4", "4 fields"),
+        ("1,2,a,", "4 fields"),
+        ("1,a", "2 fields"),
+        ('1,"2,a', "a quote"),
+        ("x,2,a", "column 'x'"),
+    ],
 )
 def test_a_malformed_row_is_an_error_with_its_line(row, message, line):
     lines = MANY.splitlines()
@@ -123,6 +132,11 @@ def test_leading_zeros_make_codes_unless_they_are_strays():
 def test_no_character_starts_a_comment_or_joins_rows():
     words = ["#1", "'tis", "so", "dogs'", '5" nail', "back\\slash"]
     assert read_column(words) == words
+
+
+def test_any_mark_can_be_named_as_the_delimiter():
+    for mark in " :'":
+        assert read("x y\n1 a\n2 b\n".replace(" ", mark), delimiter=mark)["x"] == [1, 2]
 
 
 def test_a_backslash_may_escape_quotes():

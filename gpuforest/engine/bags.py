@@ -1,0 +1,38 @@
+"""Which rows the trees of a fitted forest drew, whatever their samplers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest.backends.array.primitives import Segments
+from gpuforest.backends.protocol import Backend
+from gpuforest.core import keys
+from gpuforest.core.elementwise import Array
+from gpuforest.core.records import ROW_MASK
+from gpuforest.engine.sampling import RowSampler
+
+
+class Bags(NamedTuple):
+    """What it takes to draw every tree's rows again."""
+
+    seed: int
+    n_rows: int
+    samplers: list[tuple[range, RowSampler]]  # the trees of each, in order
+
+    def counts(self, backend: Backend, trees: slice) -> Array:
+        """How often these trees drew each row, as (n_trees, n_rows) int32 on the device."""
+        parts = []
+        for own, sampler in self.samplers:
+            first, stop = max(own.start, trees.start), min(own.stop, trees.stop)
+            if first < stop:
+                parts.append(self._counts(backend, sampler, keys.tree_keys(self.seed, first, stop)))
+        return parts[0] if len(parts) == 1 else backend.xp.concat(parts)
+
+    def _counts(self, backend: Backend, sampler: RowSampler, tree_keys: Array) -> Array:
+        if hasattr(sampler, "counts"):
+            return sampler.counts(backend, tree_keys)
+        entries, tree_start = sampler.entries(backend, tree_keys)
+        entries, tree = backend.to_host(entries), Segments.of_sizes(np.diff(tree_start)).owner
+        counts = np.zeros((len(tree_keys), self.n_rows), dtype=np.int32)
+        counts[tree, entries & ROW_MASK] = entries >> 32
+        return backend.to_device(counts)

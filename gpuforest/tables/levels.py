@@ -23,6 +23,9 @@ def as_levels(cells: Cells) -> Cells:
         distinct = np.unique(cells.values[~is_missing])
         places: Array = np.searchsorted(distinct, cells.values)
         places[is_missing] = -1
+        if distinct.dtype.kind == "f" and np.all(abs(distinct) < np.float64(2**63)):
+            whole = distinct.astype(np.int64)  # spares a call of `_level_of` for each
+            distinct = whole if np.array_equal(whole, distinct) else distinct
         cells = Cells(cells.kind, places, distinct=distinct.tolist())
     assert cells.distinct is not None
     if set(map(type, cells.distinct)) in ({str}, {int}):

@@ -12,7 +12,7 @@ from gpuforest.backends.protocol import Backend
 from gpuforest.backends.workers import runs
 from gpuforest.core import keys
 from gpuforest.core.categories import level_of, n_keyed_ranks, ordered_features
-from gpuforest.core.codes import MAX_CODES, bin_shift
+from gpuforest.core.codes import MAX_CODES
 from gpuforest.core.elementwise import Array, indexable
 from gpuforest.core.fixed_point import target_scale, weight_scale
 from gpuforest.core.forest import LevelOrders
@@ -46,7 +46,7 @@ def with_categories(
     if is_stored.any():
         is_stored &= _n_present(backend, levels, place) >= MIN_ROWS_PER_LEVEL * sizes
     n_ranks = np.where(is_stored, sizes, n_keyed_ranks(sizes))
-    shift = bin_shift(n_ranks - 1, np.array([max_codes]))
+    shift = np.frexp((n_ranks - 1) // max_codes)[1].astype(np.int64)  # the least that fits
     on_device = (backend.to_device(x.astype(np.int32)) for x in (place, shift))
     categories = Categories._make([levels, *on_device, n_levels, is_stored])
     table = _with_ranks_as_values(backend, table, features, n_ranks, shift)
@@ -83,11 +83,8 @@ def _levels_of(
 def _n_present(backend: Backend, levels: Array, place: Array) -> Array:
     """How many rows have a level in each column, on the host."""
     xp, places = backend.xp, backend.to_device(place)
-
-    def count(rows: slice) -> Array:
-        return xp.count_nonzero(xp.take(levels[rows, :], places, axis=1), axis=0)
-
-    return backend.to_host(sum(backend.workers.map(count, _blocks(backend, *levels.shape))))
+    blocks = (xp.take(levels[rows, :], places, axis=1) for rows in _blocks(backend, *levels.shape))
+    return backend.to_host(sum(xp.count_nonzero(block, axis=0) for block in blocks))
 
 
 def _blocks(backend: Backend, n_rows: int, n_columns: int) -> list[slice]:

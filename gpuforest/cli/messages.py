@@ -12,7 +12,8 @@ def printable(text: object) -> str:
 
 
 def say(text: str = "") -> None:
-    print(printable(text), flush=True)
+    encoding = sys.stdout.encoding or "utf-8"  # a console may lack a name's letters
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def note(text: str) -> None:

@@ -38,10 +38,10 @@ def fit_backend(
 
 
 def predict_backend(
-    device: str, backend: str, n_jobs: int | None, X: Array, forest: Forest
+    device: str, backend: str, n_jobs: int | None, X: Array, forest: Forest, cost: int = 1
 ) -> Backend:
-    """The backend that walks a NumPy or CuPy matrix down a forest."""
-    size = X.shape[0] * forest.n_trees
+    """The backend that walks a NumPy or CuPy matrix down a forest, or works `cost` times that."""
+    size = X.shape[0] * forest.n_trees * cost
     gpu = _choose_gpu(device, X, size >= _GPU_PREDICT_SIZE)
     return _open(gpu, backend, n_jobs, _useful_threads(size / _THREADED_PREDICT_SIZE))
 

@@ -117,13 +117,14 @@ class TreeModel(_FittedAttributes, BaseEstimator):
             check_column_names(self, X)
         return matrix_for(X, self._schema, type(self).__name__)
 
-    def _walk_matrix(self, step: Step, forest: Forest, X: Array) -> Array:
+    def _walk_matrix(self, step: Step, forest: Forest, X: Array, cost: int = 1) -> Array:
+        """`cost` is the work of `step`, in plain walks of X."""
         for name in "device", "backend", "n_jobs":  # they may be set after the fit
             check_parameter(self, name, PARAMETERS[name])
         device = self.device
         if device.startswith("cuda") and devices.why_no_gpu():
             device = "cpu"  # the model was fitted elsewhere
-        backend = devices.predict_backend(device, self.backend, self.n_jobs, X, forest)
+        backend = devices.predict_backend(device, self.backend, self.n_jobs, X, forest, cost)
         try:
             return step(backend, forest, devices.readable_by(backend, X))
         except MemoryError as error:

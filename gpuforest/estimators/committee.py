@@ -238,12 +238,12 @@ class CommitteeOfAny(Committee):
         """The settings that take the place of the base's own."""
         return {name: x for name in ("device", "backend") if (x := getattr(self, name)) != "auto"}
 
-    def _walk_matrix(self, step: Step, forest: Forest, X: Array) -> Array:
+    def _walk_matrix(self, step: Step, forest: Forest, X: Array, cost: int = 1) -> Array:
         if not isinstance(self.estimator, TreeModel):
-            return super()._walk_matrix(step, forest, X)
+            return super()._walk_matrix(step, forest, X, cost)
         walker: Any = copy(self.estimator)
         walker.__dict__ |= self._chosen() | {"n_jobs": self.n_jobs or walker.n_jobs}
-        return walker._walk_matrix(step, forest, X)
+        return walker._walk_matrix(step, forest, X, cost)
 
     def _is_engine_tree(self, template: Any) -> bool:
         return type(template) in _ENGINE_TREES and is_classifier(template) == self._classifies

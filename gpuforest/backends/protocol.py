@@ -7,6 +7,7 @@ from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Branches, Forest, Leaves
 from gpuforest.core.records import Bag, Draws, Level, Rules, Splits, Table, Tally, Target
+from gpuforest.core.shap import Paths
 
 
 class Grower(Protocol):
@@ -78,3 +79,8 @@ class Backend(Protocol):
     def add_leaves(
         self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
     ) -> None: ...
+
+    def prepare_paths(self, paths: Paths) -> Any:
+        """Host paths in the form that `add_shapley` takes. It outlasts the job."""
+
+    def add_shapley(self, prepared: Any, columns: Array, parts: slice, sums: Array) -> None: ...

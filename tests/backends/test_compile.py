@@ -40,6 +40,7 @@ VARIANTS = {
     "predict.cu": WALKS,
     "prefix.cu": [{}],
     "sample.cu": [{}],
+    "shap.cu": [{"LANES": 8, "CATEGORIES": 0}, {"LANES": 8, "CATEGORIES": 1}],
     "split_large.cu": SPLITS,
     "split_medium.cu": [x | {"SPILLS": i // 3, "MIN_BLOCKS": 2} for i, x in enumerate(SPLITS)],
     "split_tiny.cu": [x | {"TINY_BLOCKS": 8} for x in SPLITS],

@@ -6,13 +6,23 @@ from typing import Any
 import numpy as np
 from array_api_compat import numpy as numpy_namespace
 
-from gpuforest.backends.array import assemble, categories, encode, leaves, predict, sample, split
+from gpuforest.backends.array import (
+    assemble,
+    categories,
+    encode,
+    leaves,
+    predict,
+    sample,
+    shap,
+    split,
+)
 from gpuforest.backends.array.encode_sparse import encode_sparse
 from gpuforest.backends.protocol import Grower
 from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array, indexable
 from gpuforest.core.forest import Branches, Forest, Leaves, narrow, widen
 from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Tally, Target
+from gpuforest.core.shap import Paths
 from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse
 
 
@@ -98,3 +108,9 @@ class ArrayBackend:
         self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
     ) -> None:
         predict.add_leaves(prepared, X, trees, counts, sums, self.workers)
+
+    def prepare_paths(self, paths: Paths) -> Any:
+        return paths.converted(self.to_device)
+
+    def add_shapley(self, prepared: Any, columns: Array, parts: slice, sums: Array) -> None:
+        shap.add_shapley(prepared, columns, parts, sums, self.workers)

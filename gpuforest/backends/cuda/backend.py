@@ -14,6 +14,7 @@ from gpuforest.backends.cuda import (
     leaves,
     predict,
     sample,
+    shap,
     split,
 )
 from gpuforest.backends.cuda.runtime import Runtime, concatenate
@@ -23,6 +24,7 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Branches, Forest, Leaves, widen
 from gpuforest.core.layout import layout_shape
 from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Tally, Target, needs_array_code
+from gpuforest.core.shap import Paths
 from gpuforest.core.sparse import is_on_host, row_bytes
 
 
@@ -76,6 +78,12 @@ class CupyArrayBackend(ArrayBackend):
             if has_cells(resident):
                 resident.cached("cells", lambda: leaf_cells(resident))
         return resident
+
+    def prepare_paths(self, paths: Paths) -> Any:
+        with self.runtime.lasting():
+            uploaded = paths.converted(self.to_device)
+        self.runtime.synchronize()  # other threads may read it on other streams
+        return uploaded
 
     def _resident(self, forest: Forest) -> Forest:
         """The forest on this device."""
@@ -143,6 +151,9 @@ class CudaBackend(CupyArrayBackend):
         self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
     ) -> None:
         predict.walk(self.runtime, self.tuning, prepared, X, trees, counts, sums)
+
+    def add_shapley(self, prepared: Any, columns: Array, parts: slice, sums: Array) -> None:
+        shap.add_shapley(self.runtime, self.tuning, prepared, columns, parts, sums)
 
     def _is_tuned(self, target: Target, rules: Rules) -> bool:
         return rules.max_bins != EXACT_BINS and not needs_array_code(target, rules)

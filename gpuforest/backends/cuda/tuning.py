@@ -36,6 +36,7 @@ class Tuning:
     staged_tree_bytes: int = 8 * 2**10
     walk_l2_share: float = 0.4  # of the L2 cache, for the trees of one launch
     streamed_bytes: int = 2**28  # of host input and its results, predicted at a time
+    shap_stack_bytes: int = 2**29  # of the threads of one launch; not swept
 
 
 def n_blocks(n_elements: int, per_block: int = THREADS) -> int:

@@ -4,13 +4,23 @@ from typing import Any
 
 from gpuforest.backends import protocol
 from gpuforest.backends.array.backend import ArrayBackend
-from gpuforest.backends.numba import categories, encode, grower, layout, leaves, predict, sample
+from gpuforest.backends.numba import (
+    categories,
+    encode,
+    grower,
+    layout,
+    leaves,
+    predict,
+    sample,
+    shap,
+)
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.guide import make_guides
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest, Leaves
 from gpuforest.core.layout import layout_shape
 from gpuforest.core.records import Bag, Draws, Rules, Table, Tally, Target, needs_array_code
+from gpuforest.core.shap import Paths
 from gpuforest.core.sparse import is_scipy_sparse, row_bytes
 
 
@@ -75,3 +85,9 @@ class NumbaBackend(ArrayBackend):
         self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
     ) -> None:
         predict.add_leaves(prepared, X, trees, counts, sums, self.workers)
+
+    def prepare_paths(self, paths: Paths) -> Any:
+        return shap.prepare_paths(paths)
+
+    def add_shapley(self, prepared: Any, columns: Array, parts: slice, sums: Array) -> None:
+        shap.add_shapley(prepared, columns, parts, sums, self.workers)

@@ -1,0 +1,65 @@
+"""A sum of trees in the form in which backends find its Shapley values.
+
+Take a leaf of value v. For each distinct feature on its path, let `cover` be the share of the
+training weight that passes the splits on that feature, and `passes` 1 if the row does, else 0:
+
+    factor(t) = cover * (1 - t) + passes * t
+    the leaf gives feature i:  v * (passes_i - cover_i) * integral over [0, 1] of the product of
+                               the other features' factors
+
+With d features that is a polynomial of degree d - 1, which d / 2 Gauss-Legendre points integrate
+exactly. All factors lie in [0, 1] and all weights are positive, so depth costs no digits.
+
+A *term* is what one tree adds to one output. It lists only the leaves that add something, so a
+class costs time and memory only where it occurs. Runs of terms are *parts*, which are summed apart
+and then in order. They depend on the forest alone, so the threads that share them change nothing.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest.core.categories import Ranking
+from gpuforest.core.elementwise import Array
+
+LANES = 8  # quadrature points come in groups of this many
+
+
+class Paths(NamedTuple):
+    """Splits and leaves are numbered within their tree, as in `core/forest.py`."""
+
+    feature: Array  # (n_splits,) int32
+    threshold: Array  # (n_splits,) float64
+    missing_left: Array  # (n_splits,) bool
+    children: Array  # (n_splits, 2) int32
+    middle: Array  # (n_splits,) int32; the first leaf of the right child
+    share: Array  # (n_splits, 2) float64; of the split's training weight, in each child
+    earlier: Array  # (n_splits,) int32; 1 + the depth of the last split above on its feature, or 0
+
+    first_split: Array  # (n_trees,) int64
+    first_group: Array  # (n_trees,) int32; of the tree's points
+    n_groups: Array  # (n_trees,) int32
+    point: Array  # (n_points,) float64; t
+    rest: Array  # (n_points,) float64; 1 - t
+    weight: Array  # (n_points,) float64
+
+    first_term: Array  # (n_parts + 1,) int64
+    tree: Array  # (n_terms,) int32; never a tree without splits
+    output: Array  # (n_terms,) int32
+    first_cell: Array  # (n_terms + 1,) int64
+    leaf: Array  # (n_cells,) int32; rising within a term
+    amount: Array  # (n_cells,) float64
+
+    ranking: Ranking | None
+    n_outputs: int
+    n_levels: int  # the nodes on the longest path
+    most_groups: int
+
+    @property
+    def n_parts(self) -> int:
+        return int(self.first_term.shape[0]) - 1
+
+    def converted(self, convert: Callable[[Array], Array]) -> "Paths":
+        moved = Paths._make(convert(x) if isinstance(x, np.ndarray) else x for x in self)
+        return moved._replace(ranking=self.ranking and self.ranking.converted(convert))

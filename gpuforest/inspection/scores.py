@@ -1,0 +1,120 @@
+"""The number that explanations are about: the last in each model that is still a sum of trees."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import Forest
+from gpuforest.engine.combine import scaled
+from gpuforest.engine.edit import with_hard_votes
+from gpuforest.engine.isolation import typical_path_length
+from gpuforest.engine.predict import mean_prediction
+from gpuforest.engine.shap_paths import SumOfTrees
+from gpuforest.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+from gpuforest.estimators.base import TreeModel
+from gpuforest.estimators.embedding import RandomTreesEmbedding
+from gpuforest.estimators.forest import AveragingForest
+from gpuforest.estimators.isolation_forest import IsolationForest
+from gpuforest.estimators.stagewise import GradientBoosting
+
+
+class Score(NamedTuple):
+    """The `outputs` of a sum of trees, plus a constant."""
+
+    name: str
+    trees: SumOfTrees
+    is_single: bool  # users get no axis of outputs
+    predict: Callable[[Array], Array]  # of the engine's matrix, but perhaps without the constant
+    constant: Any = 0.0
+    outputs: slice = slice(None)
+
+
+def forest_of(model: Any, caller: str) -> Forest:
+    """The trees of a fitted model that predicts by them alone."""
+    kind = type(model).__name__
+    if not isinstance(model, TreeModel):
+        raise TypeError(
+            f"{caller} takes one of gpuforest's estimators, but got "
+            f"{type(model).__module__}.{kind}."
+        )
+    forest: Forest | None = model._forest
+    if isinstance(model, RandomTreesEmbedding):
+        raise TypeError(f"{caller} explains predictions, and {kind} makes none.")
+    if forest is None:
+        member = type(vars(model)["estimator_"]).__name__
+        raise ValueError(
+            f"{caller} needs members that are single gpuforest trees, but this {kind} holds "
+            f"{member}. Fit it with estimator=None or with one of gpuforest's trees."
+        )
+    if isinstance(model, GradientBoosting) and model._history.constant is None:
+        raise ValueError(
+            f"{caller} explains trees, but this {kind} adds them to what a "
+            f"{type(model.init_).__name__} predicts. Fit it with init=None or init='zero'."
+        )
+    return forest
+
+
+def score_of(model: Any, caller: str) -> Score:
+    forest = forest_of(model, caller)
+    if isinstance(model, AdaBoostRegressor):
+        raise TypeError(
+            f"{caller} needs a sum of trees, but AdaBoostRegressor predicts their weighted median. "
+            "Explain one of its `estimators_`, or use GradientBoostingRegressor."
+        )
+    if isinstance(model, AdaBoostClassifier):
+        return _lead_in_the_vote(model, forest)
+    if isinstance(model, GradientBoosting):
+        return _raw_score(model, forest)
+    if isinstance(model, IsolationForest):
+        # A leaf holds minus its path length, in units of the typical one.
+        unit = -float(typical_path_length(np.array(model.max_samples_)))
+        return _mean(model, forest, "path length", unit)
+    return _mean(model, model._voters(forest) if isinstance(model, AveragingForest) else forest)
+
+
+def _one_series(forest: Forest, factor: Array) -> SumOfTrees:
+    return SumOfTrees(forest, factor, np.zeros(forest.n_trees, dtype=np.int64))
+
+
+def _mean(model: Any, forest: Forest, name: str = "mean", unit: float = 1.0) -> Score:
+    return Score(
+        name,
+        _one_series(forest, np.full(forest.n_trees, unit / forest.n_trees)),
+        forest.n_outputs == 1 and not is_classifier(model),
+        lambda X: model._walk_matrix(mean_prediction, forest, X) * unit,
+    )
+
+
+def _lead_in_the_vote(model: Any, forest: Forest) -> Score:
+    """`decision_function`: with shares v of the vote, (K v - 1) / (K - 1), or for two 4 v - 2."""
+    n_classes, voters = (
+        model.n_classes_,
+        forest.cached("hard votes", lambda: with_hard_votes(forest)),
+    )
+    constant = -2.0 if n_classes == 2 else -1 / (n_classes - 1) if n_classes > 1 else 0.0
+    return Score(
+        "lead",
+        _one_series(voters, -constant * n_classes * model._shares),
+        n_classes == 2,
+        lambda X: model._decision(model._totals(model._voting_forest(), X)[:, :-1]),
+        constant,
+        slice(1 if n_classes == 2 else 0, None),
+    )
+
+
+def _raw_score(model: Any, forest: Forest) -> Score:
+    _, _, start, stages = model._history
+    n_series = len(start)
+    rates, outputs = np.tile(stages[:, 0], n_series), np.repeat(np.arange(n_series), len(stages))
+    return Score(
+        "raw",
+        SumOfTrees(forest, rates, outputs),
+        n_series == 1,
+        lambda X: model._totals(
+            forest.cached("shrunk", lambda: scaled(forest, rates)), X, n_series
+        ),
+        start[:, 0],
+    )

@@ -1,0 +1,173 @@
+// Shapley values, by the method and in the order of backends/numba/shap.py.
+// Specification: backends/array/shap.py. Defines: LANES, CATEGORIES.
+#include "categories.cuh"
+
+// See core/shap.py.
+struct Paths {
+    const i32* feature;
+    const double* threshold;
+    const bool* missing_left;
+    const i32* children;
+    const i32* middle;
+    const double* share;
+    const i32* earlier;
+    const i64* first_split;
+    const i32* first_group;
+    const i32* n_groups;
+    const double* point;
+    const double* rest;
+    const double* weight;
+    const i64* first_term;
+    const i32* tree;
+    const i32* output;
+    const i64* first_cell;
+    const i32* leaf;
+    const double* amount;
+    i32 n_outputs;
+};
+
+struct Job {
+    const double* columns;  // (n_features, n_rows)
+    i32 n_features;
+    i64 n_rows;
+    i64 first_tile;  // of this launch; a tile is one warp's rows in one part
+    i64 n_tiles;     // of this launch
+    i32 first_part;
+    double* sums;     // (n_parts, n_outputs, n_features, n_rows)
+    i32* nodes;       // (n_tiles, n_levels, NODE_WORDS, WARP)
+    double* covers;   // (n_tiles, n_levels, WARP)
+    double* numbers;  // (n_tiles, n_levels * most_groups, POINT_WORDS, WARP)
+    i32 n_levels;
+    i32 most_groups;
+};
+
+constexpr i32 TILE_ROWS = WARP / LANES;
+constexpr i32 FAILED = 0, FAILS = 1, PASSES = 2;
+constexpr i32 SPLIT = 0, STOP_LEAF = 1, STATE = 2, NODE_WORDS = 3;
+constexpr i32 PRODUCT = 0, BELOW = 1, INVERSE = 2, POINT_WORDS = 3;
+
+// One thread's way through a term. Its stack is interleaved with those of its warp.
+struct Walker {
+    const Paths& paths;
+    const Ranking& ranking;
+    const Job& job;
+    i64 row;
+    bool writes;
+    i32* nodes;
+    double* covers;
+    double* numbers;
+    i32 tree, n_groups, first_point;
+    i64 first_split;
+
+    INLINE i32& node(i32 level, i32 word) const {
+        return nodes[((i64)level * NODE_WORDS + word) * WARP];
+    }
+    INLINE double& cover(i32 level) const { return covers[(i64)level * WARP]; }
+    INLINE double& number(i32 level, i32 group, i32 word) const {
+        return numbers[(((i64)level * n_groups + group) * POINT_WORDS + word) * WARP];
+    }
+
+    INLINE void start(i32 its_tree) {
+        tree = its_tree;
+        n_groups = paths.n_groups[tree];
+        first_point = paths.first_group[tree] * LANES + lane() % LANES;
+        first_split = paths.first_split[tree];
+        node(0, SPLIT) = 0;
+        node(0, STOP_LEAF) = MAX_I32;
+        node(0, STATE) = PASSES;
+        cover(0) = 1.0;
+        for (i32 group = 0; group < n_groups; ++group) {
+            number(0, group, PRODUCT) = paths.weight[first_point + group * LANES];
+            number(0, group, BELOW) = 0.0;
+            number(0, group, INVERSE) = 1.0;
+        }
+    }
+
+    INLINE bool goes_right(i64 split) const {
+        i32 feature = __ldg(paths.feature + split);
+        double x = __ldg(job.columns + feature * job.n_rows + row);
+        i32 column = CATEGORIES ? __ldg(ranking.column + feature) : NO_COLUMN;
+        if (column != NO_COLUMN) {
+            bool is_level = x >= 0 && x < __ldg(ranking.n_levels + column);
+            x = is_level ? (double)rank_of(ranking, tree, column, (i32)x) : not_a_number();
+        }
+        return x != x ? !paths.missing_left[split] : x > __ldg(paths.threshold + split);
+    }
+
+    // Takes the edge into `level` on the way to a leaf. Returns whether it ends at a split.
+    INLINE bool go_down(i32 level, i32 leaf) const {
+        i64 split = first_split + node(level - 1, SPLIT);
+        i32 middle = __ldg(paths.middle + split), earlier = __ldg(paths.earlier + split);
+        bool side = leaf >= middle;
+        i32 child = node(level, SPLIT) = __ldg(paths.children + 2 * split + side);
+        node(level, STOP_LEAF) = side ? node(level - 1, STOP_LEAF) : middle;
+        i32 state = goes_right(split) == side ? PASSES : FAILS;
+        node(level, STATE) = state = node(earlier, STATE) == PASSES ? state : FAILED;
+        double share = __ldg(paths.share + 2 * split + side);
+        double own = cover(level) = cover(earlier) * share;
+        for (i32 group = 0; group < n_groups; ++group) {
+            double failing = own * __ldg(paths.rest + first_point + group * LANES);
+            double passing = failing + __ldg(paths.point + first_point + group * LANES);
+            double step = (state == PASSES ? passing : failing) * number(earlier, group, INVERSE);
+            number(level, group, PRODUCT) =
+                number(level - 1, group, PRODUCT) * (state == FAILED ? share : step);
+            number(level, group, BELOW) = 0.0;
+            number(level, group, INVERSE) = 1.0 / passing;
+        }
+        return child >= 0;
+    }
+
+    // Credits the feature of the edge into `level`, and hands what is below it to the parent.
+    INLINE void go_up(i32 level, double* sums, bool is_leaf, double amount) const {
+        i64 split = first_split + node(level - 1, SPLIT);
+        i32 earlier = __ldg(paths.earlier + split), state = node(level, STATE);
+        double* of_feature = sums + __ldg(paths.feature + split) * job.n_rows;
+        for (i32 group = 0; group < n_groups; ++group) {
+            double found =
+                is_leaf ? number(level, group, PRODUCT) * amount : number(level, group, BELOW);
+            number(level - 1, group, BELOW) += found;
+            double before = (1.0 - cover(earlier)) * number(earlier, group, INVERSE);
+            double slope = state == PASSES ? (1.0 - cover(level)) * number(level, group, INVERSE)
+                                           : -1.0 / __ldg(paths.rest + first_point + group * LANES);
+            double gives = found * (state == FAILED ? 0.0 : slope - before);
+            for (i32 distance = LANES / 2; distance > 0; distance /= 2)
+                gives += __shfl_xor_sync(ALL_LANES, gives, distance);
+            if (writes) *of_feature += gives;
+        }
+    }
+
+    INLINE void add_term(i64 term, double* sums) {
+        start(paths.tree[term]);
+        i32 level = 0;
+        for (i64 cell = paths.first_cell[term], stop = paths.first_cell[term + 1]; cell < stop;) {
+            i32 leaf = __ldg(paths.leaf + cell);
+            while (go_down(++level, leaf)) {}
+            go_up(level--, sums, true, __ldg(paths.amount + cell));
+            i32 next_leaf = ++cell < stop ? __ldg(paths.leaf + cell) : MAX_I32;
+            while (level > 0 && next_leaf >= node(level, STOP_LEAF)) go_up(level--, sums, false, 0);
+        }
+    }
+};
+
+// Grid: one warp per tile, with LANES threads, one per quadrature point, for each of its rows. A
+// warp's threads all take the same edges, and one thread alone adds to a row's sums in a part.
+extern "C" __global__ void add_shapley(Paths paths, Ranking ranking, Job job) {
+    i64 warp = thread_in_grid() / WARP, tiles_per_part = (job.n_rows + TILE_ROWS - 1) / TILE_ROWS;
+    if (warp >= job.n_tiles) return;
+    i64 tile = job.first_tile + warp, part = job.first_part + tile / tiles_per_part;
+    i64 row = tile % tiles_per_part * TILE_ROWS + lane() / LANES, levels = warp * job.n_levels;
+    Walker walker = {
+        paths,
+        ranking,
+        job,
+        min(row, job.n_rows - 1),
+        row < job.n_rows && lane() % LANES == 0,
+        job.nodes + levels * NODE_WORDS * WARP + lane(),
+        job.covers + levels * WARP + lane(),
+        job.numbers + levels * job.most_groups * POINT_WORDS * WARP + lane(),
+    };
+    for (i64 term = paths.first_term[part]; term < paths.first_term[part + 1]; ++term) {
+        i64 output = part * paths.n_outputs + paths.output[term];
+        walker.add_term(term, job.sums + output * job.n_features * job.n_rows + walker.row);
+    }
+}

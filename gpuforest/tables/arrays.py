@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from gpuforest.core.elementwise import Array
+from gpuforest.tables.precision import LARGEST_EXACT_INTEGER, holds_integers
 
 _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
 
@@ -32,9 +33,10 @@ def as_array(data: Any, name: str) -> Array:
     if hasattr(data, "__cuda_array_interface__"):
         return _cupy(name).asarray(data)
     try:
-        return np.asarray(data)
+        array = np.asarray(data)
     except ValueError as error:
         raise ValueError(_why_ragged(data, name) or f"{name} is not an array: {error}") from error
+    return _unchanged(data, array) if isinstance(data, list | tuple) else array
 
 
 def as_host_array(data: Any, name: str) -> Array:
@@ -96,6 +98,17 @@ def _cupy(name: str) -> Any:
             f"{name} is on a GPU, and reading it there needs CuPy: install gpuforest with the "
             f"extra [cuda12] or [cuda13], or copy {name} to the host."
         ) from error
+
+
+def _unchanged(data: Any, array: Array) -> Array:
+    """As objects, if NumPy made text of the lists' numbers, or floats of their large integers."""
+    if array.dtype.kind == "U":
+        objects = np.array(data, dtype=object)
+        return array if all(issubclass(x, str) for x in set(map(type, objects.flat))) else objects
+    if array.dtype == np.float64 and (is_large := np.abs(array) >= LARGEST_EXACT_INTEGER).any():
+        objects = np.array(data, dtype=object)
+        return objects if holds_integers(objects[is_large]) else array
+    return array
 
 
 def _why_ragged(data: Any, name: str) -> str | None:

@@ -83,7 +83,7 @@ def decoded(cells: Cells) -> Cells:
     kind = next(iter(examples), CATEGORY)
     if kind == CATEGORY:
         return cells._replace(kind=CATEGORY)
-    typed = _numbers(present) if kind in (NUMBER, BOOLEAN) else np.array([*map(as_clock, present)])
+    typed = _numbers(present) if kind in (NUMBER, BOOLEAN) else _clocks(present)
     places = np.maximum(np.cumsum(is_present) - 1, 0)[cells.values]
     return Cells(kind, typed[places], ~is_present[cells.values])
 
@@ -136,6 +136,20 @@ def unsupported(dtype: object) -> CellsError:
     return CellsError(
         f"has the type {dtype}. Convert it to numbers, text, dates or durations, or drop it"
     )
+
+
+def _clocks(distinct: list[Any]) -> Array:
+    """In the finest of their units. NumPy wraps around, unasked, where that cannot reach."""
+    clocks = list(map(as_clock, distinct))
+    joined = np.array(clocks)
+    for dtype in {clock.dtype for clock in clocks} - {joined.dtype}:
+        own = np.array([clock for clock in clocks if clock.dtype == dtype])
+        if len(lost := own[own.astype(joined.dtype).astype(dtype) != own]):
+            raise CellsError(
+                f"holds {lost[0]}, which is out of the range of {joined.dtype}, the type of its "
+                "other values. Round those to microseconds"
+            )
+    return joined
 
 
 def _numbers(distinct: list[Any]) -> Array:

@@ -1,5 +1,7 @@
 """Classes to labels 0, 1, ... in sorted order, and predictions back to classes."""
 
+import datetime as dt
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from gpuforest.core.elementwise import Array
 from gpuforest.tables.arrays import beside, device_of, is_on_gpu, on_host
+from gpuforest.tables.cells import is_null
 from gpuforest.tables.vectors import as_target_vector, check_finite
 
 _LARGEST_LOOKUP = 2**16
@@ -70,23 +73,27 @@ def _label_objects(y: Array) -> tuple[Array, Array]:
         raise ValueError(f"Unknown label type: y must hold numbers or text ({error}).") from error
     if not all(map(_is_class, distinct)):
         row = next(row for row, value in enumerate(values) if not _is_class(value))
+        is_stray = is_null(values[row]) or any(map(_is_class, distinct))
         raise ValueError(
             f"Unknown label type: y holds {values[row]!r} in row {row}, where a class must be a "
-            "whole number or text. Drop or correct that row."
+            "whole number, text, a date or a duration. "
+            + ("Drop or correct that row." if is_stray else "Convert y to text or whole numbers.")
         )
     try:
         classes = sorted(distinct)
     except TypeError as error:
-        raise ValueError(f"Unknown label type: y mixes numbers and text ({error}).") from error
+        raise ValueError(f"Unknown label type: y mixes kinds of value ({error}).") from error
     label_of = {value: label for label, value in enumerate(classes)}
     labels = np.fromiter(map(label_of.__getitem__, values), dtype=np.int32, count=len(values))
     return np.array(classes, dtype=object), labels
 
 
 def _is_class(value: object) -> bool:
-    if isinstance(value, str | bytes | Integral | np.bool_):
-        return True
-    return isinstance(value, Real) and float(value).is_integer()
+    if isinstance(value, str | bytes | np.bool_ | Integral):
+        return not is_null(value)  # NumPy's durations count as integers, NaT too
+    if isinstance(value, dt.date | dt.time | dt.timedelta | np.datetime64):
+        return not is_null(value)
+    return isinstance(value, Real | Decimal) and float(value).is_integer()
 
 
 def _check_whole(y: Array) -> None:

@@ -1,15 +1,14 @@
 """An array as the float matrix that the engine reads. NaN and infinities are welcome."""
 
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
 from gpuforest.core.elementwise import Array
-from gpuforest.tables.arrays import as_array, device_of, is_on_gpu
-from gpuforest.tables.precision import LARGEST_EXACT_INTEGER
+from gpuforest.tables.arrays import as_array, device_of, is_on_gpu, on_host
+from gpuforest.tables.precision import LARGEST_EXACT_INTEGER, holds_integers
 from gpuforest.tables.sparse import as_canonical_csr
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -40,8 +39,6 @@ def as_floats(matrix: Array) -> Array:
         return matrix if data is matrix.data else type(matrix)(arrays, shape=matrix.shape)
     if matrix.dtype in (_FLOAT32, _FLOAT64) and (is_on_gpu(matrix) or matrix.flags.aligned):
         return matrix
-    if not is_on_gpu(matrix):
-        _warn_of_rounding(matrix, "X")
     with device_of(matrix):
         return matrix.astype(float_type(matrix.dtype))
 
@@ -53,7 +50,6 @@ def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def column_of_numbers(column: Array, feature: int) -> Array:
     where = f"Column {feature} of X"
     if column.dtype.kind in "biuf":
-        _warn_of_rounding(column, where)
         return column
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported. {where} has the type {column.dtype}.")
@@ -68,18 +64,29 @@ def column_of_numbers(column: Array, feature: int) -> Array:
             f"{where} must hold numbers: {error}. List it in categorical_features, or pass a "
             "data frame."
         ) from error
+    except OverflowError as error:
+        raise ValueError(f"{where} holds an integer beyond the range of float64.") from error
 
 
-def _warn_of_rounding(values: Array, where: str) -> None:
+def long_integer_features(grid: Array) -> list[int]:
+    """Of a matrix of numbers, the features with integers that float64 may round."""
+    values = grid.data if issparse(grid) else grid
     if values.dtype.kind not in "iu" or values.dtype.itemsize < 8 or not values.size:
-        return
-    largest = max(int(values.max()), -int(values.min()))
-    if largest > LARGEST_EXACT_INTEGER:
-        warnings.warn(
-            f"{where} holds integers as large as {largest}. Beyond 2**53, float64 merges close "
-            "neighbours; pass a data frame or subtract an offset to tell them apart.",
-            stacklevel=2,
-        )
+        return []
+    with device_of(values):
+        if max(int(values.max()), -int(values.min())) <= LARGEST_EXACT_INTEGER:
+            return []
+        is_long = values > LARGEST_EXACT_INTEGER
+        if values.dtype.kind == "i":
+            is_long |= values < -LARGEST_EXACT_INTEGER
+        if issparse(grid):
+            return np.unique(grid.indices[is_long]).tolist()
+        return np.flatnonzero(on_host(is_long.any(axis=0))).tolist()
+
+
+def has_long_integers(objects: Array, numbers: Array) -> bool:
+    """Whether float64 may have rounded one of these objects, which it holds as `numbers`."""
+    return holds_integers(objects[np.abs(numbers) >= LARGEST_EXACT_INTEGER])
 
 
 def _why_not_a_matrix(X: Any, shape: tuple[int, ...]) -> str:

@@ -5,6 +5,9 @@ merge values, a column gets an *origin*, if counting from there is exact enough.
 gets *nudges*: a value that would share its float with a lower one takes the next free float.
 """
 
+from decimal import Decimal
+from numbers import Integral
+
 import numpy as np
 
 from gpuforest.core.elementwise import Array
@@ -16,6 +19,11 @@ LARGEST_EXACT_INTEGER = 2**53
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12}
 _LARGEST_SAFE_TICK = 2**51  # seconds are rounded twice
 _WORD = 2**32
+
+
+def holds_integers(objects: Array) -> bool:
+    """Whether any of them is of a type that has more digits than a float."""
+    return any(issubclass(kind, Integral | Decimal) for kind in set(map(type, objects)))
 
 
 def keeping_apart(column: Column, cells: Cells) -> Column:

@@ -11,7 +11,13 @@ from gpuforest.tables.arrays import beside, device_of, is_on_gpu
 from gpuforest.tables.cells import CellsError
 from gpuforest.tables.columns import marked_features
 from gpuforest.tables.conversion import convert_column, learn_column
-from gpuforest.tables.matrix import as_floats, column_of_numbers, float_type
+from gpuforest.tables.matrix import (
+    as_floats,
+    column_of_numbers,
+    float_type,
+    has_long_integers,
+    long_integer_features,
+)
 from gpuforest.tables.precision import LARGEST_EXACT_INTEGER
 from gpuforest.tables.schema import BOOLEAN, EMPTY, Column, Schema
 from gpuforest.tables.sources import ArraySource, FrameSource, Source, open_source
@@ -40,7 +46,8 @@ def learn_table(
         return numbers
 
     if isinstance(source, ArraySource):
-        matrix = _from_array(source.grid, sorted(marked), _naming(learn, source, plain))
+        special = sorted({*marked, *long_integer_features(source.grid)})
+        matrix = _from_array(source.grid, special, _naming(learn, source, plain), is_fit=True)
     elif not marked and (block := source.block()) and not _may_have_rounded(*block):
         matrix = block[0]
         for feature, kind in _kinds_in_block(*block, rows).items():
@@ -105,7 +112,9 @@ def _filled(shape: tuple[int, int], numbers_of: NumbersOf) -> Array:
     return matrix
 
 
-def _from_array(grid: Array, special: list[int], numbers_of: NumbersOf) -> Array:
+def _from_array(
+    grid: Array, special: list[int], numbers_of: NumbersOf, is_fit: bool = False
+) -> Array:
     """The array's own numbers, but for the `special` features. It is left as it was."""
     if grid.dtype.kind in "biuf" and not special:
         return grid
@@ -122,10 +131,16 @@ def _from_array(grid: Array, special: list[int], numbers_of: NumbersOf) -> Array
                 matrix = matrix.astype(np.promote_types(matrix.dtype, numbers.dtype), copy=False)
                 matrix[:, feature] = beside(np.ascontiguousarray(numbers), grid)
         return matrix
-    chosen = set(special)
-    return _filled(
-        grid.shape, lambda f: numbers_of(f) if f in chosen else column_of_numbers(grid[:, f], f)
-    )
+    chosen, may_be_long = set(special), is_fit and grid.dtype.kind == "O"
+
+    def column(feature: int) -> Array:
+        if feature not in chosen:
+            numbers = column_of_numbers(grid[:, feature], feature)
+            if not (may_be_long and has_long_integers(grid[:, feature], numbers)):
+                return numbers
+        return numbers_of(feature)
+
+    return _filled(grid.shape, column)
 
 
 def _may_have_rounded(matrix: Array, letters: Array) -> bool:

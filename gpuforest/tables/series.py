@@ -34,7 +34,10 @@ def cells_of_pandas(column: Any, is_brief: bool = False) -> Cells:
     array = column.array
     if isinstance(dtype, pd.CategoricalDtype):
         if is_brief:
-            return cells_of_objects(np.asarray(array, dtype=object).tolist(), CATEGORY)
+            # Not through `asarray`, which makes floats of integer levels if a value is missing.
+            is_present = array.codes >= 0
+            used = dtype.categories.take(array.codes[is_present]).tolist()
+            return Cells(CATEGORY, np.where(is_present, is_present.cumsum() - 1, -1), distinct=used)
         kind = ORDERED if dtype.ordered else CATEGORY
         return Cells(kind, array.codes, distinct=dtype.categories.tolist())
     if isinstance(dtype, pd.StringDtype):
@@ -151,4 +154,5 @@ def _merged_order(levels: list[Any], orders: list[list[Any]]) -> list[Any]:
 
 
 def _arrow_text_types(pa: Any) -> tuple[Any, ...]:
-    return pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary()
+    texts = pa.string(), pa.large_string(), pa.string_view()
+    return *texts, pa.binary(), pa.large_binary(), pa.binary_view()

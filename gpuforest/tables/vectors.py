@@ -11,7 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from gpuforest.core.elementwise import Array
 from gpuforest.tables.arrays import as_host_array
-from gpuforest.tables.cells import Cells, CellsError
+from gpuforest.tables.cells import Cells, CellsError, cells_of_objects, decoded
 from gpuforest.tables.series import cells_of_arrow, cells_of_polars
 from gpuforest.tables.sources import NarwhalsSource, open_frame
 
@@ -96,6 +96,16 @@ def unboxed(values: Array) -> Array:
     return np.array(values.tolist())
 
 
+def comparable(values: Array) -> Array:
+    """Targets in a type that scikit-learn's metrics take: no numbers or dates as objects."""
+    if values.dtype.kind != "O" or not values.size or isinstance(values.flat[0], str | bytes):
+        return values
+    try:
+        return _values_of(decoded(cells_of_objects(values.ravel().tolist()))).reshape(values.shape)
+    except CellsError:
+        return values  # the metric says what is wrong with them
+
+
 def check_finite(values: Array, name: str) -> None:
     is_finite = np.isfinite(values)
     if not is_finite.all():
@@ -112,7 +122,8 @@ def _values_of(cells: Cells) -> Array:
 
 
 def _with_gaps(values: Array, is_missing: Array) -> Array:
-    return np.where(is_missing, np.nan, values) if is_missing.any() else values
+    gap = np.array("NaT", values.dtype) if values.dtype.kind in "mM" else np.nan
+    return np.where(is_missing, gap, values) if is_missing.any() else values
 
 
 def _as_target_array(given: Any) -> Array:
@@ -121,8 +132,6 @@ def _as_target_array(given: Any) -> Array:
     y = as_values(given, "y")
     if y.dtype.kind == "O" and hasattr(given, "columns"):
         return unboxed(y)  # pandas boxes nullable columns, and booleans beside numbers
-    if isinstance(given, list | tuple) and y.dtype.kind == "U" and np.any(y == "nan"):
-        return np.array(given, dtype=object)  # NumPy made text of what may be a missing value
     return y
 
 

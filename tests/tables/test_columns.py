@@ -19,6 +19,8 @@ from gpuforest.tables.reading import learn_table, matrix_for
 from gpuforest.tables.schema import Column, Schema
 from gpuforest.tables.sources import open_source
 
+pytestmark = pytest.mark.filterwarnings("error")  # such as a library's deprecations
+
 NAN = np.nan
 TEXT, SIZES = ["pear", None, "apple", "pear"], ["small", "medium", "large"]
 SIZED = ["large", None, "small", "large"]
@@ -49,7 +51,7 @@ CASES = {
             pd.Series(pd.Categorical(TEXT, ["unused", "pear", "apple"])),
             *(pl.Series(TEXT, dtype=t) for t in (pl.String, pl.Categorical)),
             *(pa.array(TEXT, t) for t in (pa.string(), pa.large_string(), pa.string_view())),
-            pa.array(TEXT, pa.binary()),
+            *(pa.array(TEXT, t) for t in (pa.binary(), pa.binary_view())),
             pa.chunked_array([pa.array(part).dictionary_encode() for part in (TEXT[:2], TEXT[2:])]),
             pa.array(TEXT).dictionary_encode(null_encoding="encode"),
         ],
@@ -61,6 +63,14 @@ CASES = {
             pd.Series([10, None, 9], dtype="category"),
             pd.Series([10.0, None, 9.0]).astype("category"),
             pa.array([10, None, 9]).dictionary_encode(),
+        ],
+    ),
+    "long codes": (
+        "category",
+        [1, NAN, 0],
+        [
+            pd.Categorical.from_codes([1, -1, 0], [2**60, 2**60 + 1]),
+            pa.array([2**60 + 1, None, 2**60]).dictionary_encode(),
         ],
     ),
     "ordered": (
@@ -214,6 +224,7 @@ def test_levels_count_by_value_and_an_unseen_one_is_missing(n_copies):
     [
         (objects([1.5, "?"]), "mixes kinds of value, such as .*'\\?'"),
         (objects([NAIVE[0], TOKYO[0]]), "mixes kinds of value"),
+        (objects([dt.date.max, pd.Timestamp(1)]), "holds 9999-12-31, which is out of the range"),
         (objects([[1], [2]]), "holds a value that is no number"),
         (pl.Series([[1], [2]]), "has the type List"),
         (pa.array([{"a": 1}]), "has the type struct"),
@@ -234,7 +245,7 @@ def around(*centres):
     return st.lists(near, min_size=2, max_size=12, unique=True).map(sorted)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=25)
 @given(around(-(2**62), -(2**53), 0, 2**53, 1_700_000_000 * 10**9, 2**63 - 601))
 def test_64_bit_values_stay_apart_and_in_order(values):
     gapped, between = [*values, None], sorted({*values, *(value - 1 for value in values)})

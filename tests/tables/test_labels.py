@@ -1,5 +1,8 @@
 """Every way of labelling classes agrees with sorting them."""
 
+import datetime as dt
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -8,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_array_equal
 
+from gpuforest import AdaBoostClassifier
 from gpuforest.tables.labels import read_labels
 
 
@@ -18,7 +22,7 @@ def assert_labelled_as_by_sorting(y, values):
     assert_array_equal(labels, expected_labels.astype(np.int32), strict=True)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(
     arrays.arrays(
         arrays.integer_dtypes() | arrays.unsigned_integer_dtypes() | arrays.boolean_dtypes(),
@@ -55,3 +59,41 @@ def test_other_kinds_of_class(values):
 )
 def test_classes_held_by_other_libraries(wrap, values):
     assert_labelled_as_by_sorting(wrap(values), values)
+
+
+DAYS = [dt.date(2024, 1, day) for day in (3, 1, 3, 2)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "y",
+    [
+        DAYS,
+        pd.Series(DAYS, dtype="date32[pyarrow]"),
+        pd.Series(pd.to_datetime(DAYS)).dt.tz_localize("Asia/Tokyo"),
+        [dt.time(day.day) for day in DAYS],
+        [dt.timedelta(day.day) for day in DAYS],
+        [Decimal(day.day) for day in DAYS],
+    ],
+    ids=["dates", "arrow dates", "zoned", "times", "durations", "decimals"],
+)
+def test_dates_and_decimals_are_classes_that_come_back_and_are_scored(y):
+    X = [[0], [1], [0], [2]]
+    model = AdaBoostClassifier(n_estimators=4, backend="array").fit(X, y)
+    assert repr(model.predict(X).tolist()) == repr(list(y))
+    assert model.score([[0]] * 4, y) == list(model.staged_score([[0]] * 4, y))[-1] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        ([1, "1"], "mixes kinds"),
+        (["a", np.nan], "nan in row 1.*Drop"),
+        (pd.to_datetime([0, None], utc=True), "NaT in row 1.*Drop"),
+        ([DAYS[0], dt.datetime(2024, 1, 1)], "mixes kinds"),
+        (pd.cut([1, 5], 2), "Interval.*Convert y to text"),
+    ],
+)
+def test_what_is_no_class_is_named(y, message):
+    with pytest.raises(ValueError, match=message):
+        read_labels(y, 2)

@@ -8,9 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 from gpuforest.tables.matrix import as_floats
-from gpuforest.tables.reading import learn_table
+from gpuforest.tables.reading import learn_table, matrix_for
 from gpuforest.tables.sources import open_source
 
 VALUES = np.array([[1, 0], [0, 1], [1, 1]])
@@ -96,9 +97,40 @@ def test_a_tensor_that_wants_gradients_is_detached():
     assert_array_equal(as_matrix(Tensor()), VALUES)
 
 
-def test_an_array_of_integers_that_float64_cannot_tell_apart_gets_a_warning():
-    with pytest.warns(UserWarning, match="as large as 9007199254740993"):
-        as_matrix(np.array([[2**53], [2**53 + 1]]))
+LONG = np.array([[2**60 + 1, 7], [2**60 + 2, 0], [2**60 + 5, -7]])
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        LONG,
+        LONG - [2**61, 0],
+        LONG.astype(object),
+        LONG.tolist(),
+        [[int(a), float(b)] for a, b in LONG],
+        sparse.csr_array(LONG),
+        pd.DataFrame(LONG).astype(pd.SparseDtype(np.int64, 0)),
+    ],
+    ids=["int64", "negative", "objects", "lists", "lists with floats", "sparse", "sparse frame"],
+)
+def test_integers_that_float64_would_merge_keep_their_distances(X):
+    schema, matrix = learn_table(open_source(X))
+    for found in as_floats(matrix), matrix_for(X, schema):
+        found = found.toarray() if sparse.issparse(found) else found
+        assert_array_equal(found - [found[0, 0], 0], [[0, 7], [1, 0], [4, -7]])
+
+
+@pytest.mark.gpu
+def test_integers_that_float64_would_merge_stay_apart_on_a_gpu():
+    X = pytest.importorskip("cupy").asarray(LONG)
+    assert_array_equal(as_matrix(X).get(), as_matrix(LONG))
+
+
+def test_numbers_and_gaps_in_lists_with_text_do_not_become_text():
+    schema, matrix = learn_table(open_source([["a", 1], [np.nan, 2.5]]), None, [0, 1])
+    assert [column.levels for column in schema.columns] == [("a",), (1, 2.5)]
+    assert_array_equal(matrix, [[0, 0], [np.nan, 1]])
+    assert_array_equal(matrix_for([["a", 1.0]], schema), [[0, 0]])
 
 
 def test_the_values_of_a_nullable_frame_keep_what_is_missing():

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from gpuforest.core.elementwise import Array
 from gpuforest.tables.arrays import device_of, namespace_of, on_host
 from gpuforest.tables.labels import classes_of, likeliest_labels
-from gpuforest.tables.vectors import as_values, as_weight_values, unboxed
+from gpuforest.tables.vectors import as_values, as_weight_values, comparable
 
 
 class Classifier(ClassifierMixin):
@@ -56,5 +56,5 @@ def _log(shares: Array) -> Array:
 def _score(metric: Any, y: Any, predicted: Array, sample_weight: Any) -> float:
     if sample_weight is not None:
         sample_weight = as_weight_values(sample_weight)
-    y = y if issparse(y) else unboxed(as_values(y, "y"))
-    return float(metric(y, unboxed(on_host(predicted)), sample_weight=sample_weight))
+    y = y if issparse(y) else comparable(as_values(y, "y"))
+    return float(metric(y, comparable(on_host(predicted)), sample_weight=sample_weight))

@@ -26,7 +26,7 @@ from gpuforest.estimators.parameters import (
 from gpuforest.estimators.rules import seed_of
 from gpuforest.estimators.training import Training, kept
 from gpuforest.tables.arrays import on_host, take_rows
-from gpuforest.tables.vectors import as_values, read_weights
+from gpuforest.tables.vectors import as_values, comparable, read_weights
 
 
 class _FittedAttributes:
@@ -79,10 +79,10 @@ class AdaBoost(_FittedAttributes, CommitteeOfAny, ABC):
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """`score` after each round."""
-        metric, y = accuracy_score if self._classifies else r2_score, as_values(y, "y")
+        metric, y = accuracy_score if self._classifies else r2_score, comparable(as_values(y, "y"))
         weights = read_weights(sample_weight, len(y))
         for predicted in self.staged_predict(X):
-            yield float(metric(y, on_host(predicted), sample_weight=weights))
+            yield float(metric(y, comparable(on_host(predicted)), sample_weight=weights))
 
     @abstractmethod
     def staged_predict(self, X: Any) -> Iterator[Array]:

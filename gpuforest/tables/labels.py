@@ -82,7 +82,11 @@ def _label_objects(y: Array) -> tuple[Array, Array]:
     try:
         classes = sorted(distinct)
     except TypeError as error:
-        raise ValueError(f"Unknown label type: y mixes kinds of value ({error}).") from error
+        types = ", ".join(sorted({type(value).__name__ for value in distinct}))
+        raise ValueError(
+            f"Unknown label type: y mixes numbers and text, or other kinds of value that have no "
+            f"common order ({types}). Give it one type."
+        ) from error
     label_of = {value: label for label, value in enumerate(classes)}
     labels = np.fromiter(map(label_of.__getitem__, values), dtype=np.int32, count=len(values))
     return np.array(classes, dtype=object), labels

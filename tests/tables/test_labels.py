@@ -87,10 +87,10 @@ def test_dates_and_decimals_are_classes_that_come_back_and_are_scored(y):
 @pytest.mark.parametrize(
     ("y", "message"),
     [
-        ([1, "1"], "mixes kinds"),
+        ([1, "1"], "mixes numbers and text.*int, str"),
         (["a", np.nan], "nan in row 1.*Drop"),
         (pd.to_datetime([0, None], utc=True), "NaT in row 1.*Drop"),
-        ([DAYS[0], dt.datetime(2024, 1, 1)], "mixes kinds"),
+        ([DAYS[0], dt.datetime(2024, 1, 1)], "no common order.*date, datetime"),
         (pd.cut([1, 5], 2), "Interval.*Convert y to text"),
     ],
 )

@@ -7,9 +7,8 @@ import numpy as np
 
 from gpuforest.core.categories import level_ranks, ordered_features
 from gpuforest.core.forest import Forest
+from gpuforest.tables.levels import TEXT_OF_MISSING
 from gpuforest.tables.schema import CLOCK_KINDS, EMPTY, Column, Schema
-
-_TEXT_OF_MISSING = {"nan", "None", "<NA>", "NaT"}
 
 
 def check_columns(schema: Schema) -> None:
@@ -87,7 +86,7 @@ def _transformer(column: Column) -> Any:
     if not column.levels:
         return calling(check_array, dtype=np.float64, ensure_all_finite=False)
     # As text, intervals match their levels. As objects, numbers may come in any order.
-    is_text = isinstance(column.levels[0], str) and _TEXT_OF_MISSING.isdisjoint(column.levels)
+    is_text = isinstance(column.levels[0], str) and TEXT_OF_MISSING.isdisjoint(column.levels)
     encoder = OrdinalEncoder(
         categories=[np.array(column.levels, dtype=object)],
         handle_unknown="use_encoded_value",

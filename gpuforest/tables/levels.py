@@ -13,6 +13,8 @@ from gpuforest.core.elementwise import Array
 from gpuforest.tables.cells import Cells, CellsError, as_clock, is_null
 from gpuforest.tables.schema import Level
 
+TEXT_OF_MISSING = frozenset({"nan", "None", "<NA>", "NaT"})  # what `str` makes of missing values
+
 _LARGEST_FLOAT32_LEVEL = 2**24
 
 

@@ -214,3 +214,20 @@ def test_a_forests_categorical_splits_go_to_scikit_learn_one_tree_at_a_time():
 def test_dates_do_not_go_to_scikit_learn():
     with pytest.raises(ValueError, match="Column 'day' holds dates"):
         to_sklearn(fitted(gf.DecisionTreeRegressor(max_depth=1)))
+
+
+def test_a_level_that_is_spelled_like_a_missing_value_stays_apart_in_onnx():
+    kinds = pd.Series(["None", None, "nan", "a"], dtype=object)
+    table = pd.DataFrame({"kind": kinds, "kind_is_missing": 0.0})
+    exported = to_onnx(gf.DecisionTreeRegressor().fit(table, [0, 1, 2, 3]))
+    inputs = {name: table[name].to_numpy() for name in table}
+    with pytest.raises(ValueError, match="kind_is_missing_"):
+        run(exported, inputs)
+    inputs["kind_is_missing_"] = kinds.isna().to_numpy()
+    assert_array_equal(run(exported, inputs)["prediction"], [0, 1, 2, 3])
+
+
+def test_levels_that_are_not_utf8_do_not_go_to_onnx():
+    model = gf.DecisionTreeRegressor().fit(pd.DataFrame({"kind": [b"\xff", b"a"]}), [0, 1])
+    with pytest.raises(ValueError, match="Column 'kind' has levels that are not UTF-8"):
+        to_onnx(model)

@@ -1,5 +1,6 @@
 """The graph's inputs, and the operators that do to them what `tables` does to a user's table."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,10 +8,12 @@ import numpy as np
 from gpuforest.io.onnx.graph import ML_DOMAIN, Graph, Value
 from gpuforest.io.onnx.precision import TICKS_PER_SECOND, is_exact_in
 from gpuforest.tables import schema as kinds
+from gpuforest.tables.levels import TEXT_OF_MISSING
 from gpuforest.tables.schema import Column, Schema
 
 _NO_VALUE = np.iinfo(np.int64).min  # as NumPy's NaT
 _WORD = 2**32
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _COUNTED_FROM = {
     kinds.DATETIME: " since 1970-01-01 00:00",
     kinds.ZONED: " since 1970-01-01 00:00 UTC",
@@ -76,9 +79,7 @@ def _read_column(graph: Graph, schema: Schema, feature: int, types: Types) -> Va
             "graph cannot follow. Round them, or drop the column, and fit again."
         )
     if column.levels:
-        dtype = _type_of_levels(column, label)
-        about = "A category; any value that the fit did not see is a missing one."
-        return _places(graph, graph.input(name, dtype, [], about), column.levels, dtype)
+        return _read_levels(graph, schema, feature, name)
     if column.is_plain:
         what = "0 or 1" if column.kind == kinds.BOOLEAN else "A number"
         numbers = graph.input(name, types.dtype, [], f"{what}; NaN is a missing value.")
@@ -90,9 +91,29 @@ def _read_column(graph: Graph, schema: Schema, feature: int, types: Types) -> Va
     return _counted(graph, ticks, column, TICKS_PER_SECOND[types.time_unit])
 
 
+def _read_levels(graph: Graph, schema: Schema, feature: int, name: str) -> Value:
+    column = schema.columns[feature]
+    dtype = _type_of_levels(column, schema.label(feature))
+    about = "A category; any value that the fit did not see is a missing one."
+    places = _places(graph, graph.input(name, dtype, [], about), column.levels, dtype)
+    if TEXT_OF_MISSING.isdisjoint(column.levels):
+        return places
+    # onnxruntime's Python binding passes None as "None", which would count as that level.
+    flag = f"{name}_is_missing"
+    while flag in (schema.names or ()):
+        flag += "_"
+    about = f"Whether {name} is missing. Its text cannot tell, since a level is spelled like that."
+    return graph.op("Where", graph.input(flag, np.bool_, [], about), np.nan, places)
+
+
 def _type_of_levels(column: Column, label: str) -> Any:
     types = set(map(type, column.levels))
     if types == {str}:
+        if _SURROGATE.search("".join(map(str, column.levels))):
+            raise ValueError(
+                f"{label} has levels that are not UTF-8, as text in ONNX must be. Convert them to "
+                "text, and fit again."
+            )
         return object
     if is_exact_in(column.levels, np.float64):
         return np.float64

@@ -3,6 +3,7 @@
     python -m benchmarks.model_files
 
 The targets are at most 0.25 of its size and at most 1.0 of its time, from a warm file cache.
+Checking a file has a fixed cost, so a forest of far fewer trees than the default misses the second.
 """
 
 import argparse

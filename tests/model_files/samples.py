@@ -39,6 +39,19 @@ FRAME = pd.DataFrame(
         "amount": X[:, 1],
     }
 )
+# The text that stands for each of these levels is part of the format.
+_ODD_LEVELS = pd.DataFrame(
+    {
+        "days": FRAME["day"],
+        "zoned": FRAME["zoned"],
+        "waits": FRAME["wait"],
+        "times": FRAME["time"],
+        "months": pd.period_range("2024-01", periods=3, freq="M")[_ROWS % 3],
+        "bins": pd.cut(X[:, 0], [-9, 0, 2.5, 9]),
+        "bytes": [bytes([120 + row % 4 * 40]) for row in _ROWS],
+        "flags": FRAME["flag"],
+    }
+).astype("category")
 # Trees order a column's levels by the target only if they have many rows.
 _LONG = {"X": pd.concat([FRAME] * 2), "y": np.tile(QUANTITY, 2)}
 
@@ -91,6 +104,7 @@ _VARIED = {
     "frame": (gf.RandomForestRegressor, {"max_features": 3, "max_depth": 4}, _LONG),
     "frame-patches": (gf.BaggingRegressor, {"estimator": _tree(), "max_features": 8}, _LONG),
     "frame-isolation": (gf.IsolationForest, {"max_features": 6, "max_samples": 8}, {"X": FRAME}),
+    "odd-levels": (gf.ExtraTreeRegressor, {"max_depth": 9, "max_features": 1}, {"X": _ODD_LEVELS}),
     "marked": (gf.ExtraTreeClassifier, {"categorical_features": [0]}, {"X": np.floor(X / 3)}),
     "tree-start": (gf.GradientBoostingRegressor, {"init": _tree()}, {}),
 }

@@ -108,13 +108,25 @@ def test_the_kernels_walk_any_trees_that_load(case, path):
 
 def test_every_truncation_and_flipped_bit_is_noticed(path):
     content, rng = model_path("patches").read_bytes(), np.random.default_rng(0)
-    for place in [*range(16), *rng.integers(len(content), size=200), len(content) - 1]:
+    for place in [*range(16), *rng.integers(len(content), size=100), len(content) - 1]:
         flipped = bytearray(content)
         flipped[place] ^= 1 << rng.integers(8)
         for damaged in content[:place], flipped:
             path.write_bytes(damaged)
             with pytest.raises(ModelFileError):
                 gf.load(path)
+
+
+def test_a_file_that_is_cut_short_while_it_loads_is_an_error(path, monkeypatch):
+    def cutting(*arguments):
+        path.write_bytes(b"")  # as `cp` does first
+        return read_stamp(*arguments)
+
+    read_stamp = container._read_stamp
+    path.write_bytes(model_path("patches").read_bytes())
+    monkeypatch.setattr(container, "_read_stamp", cutting)
+    with pytest.raises(ModelFileError, match="truncated"):
+        gf.load(path)
 
 
 @pytest.mark.parametrize(

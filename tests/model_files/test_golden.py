@@ -3,15 +3,16 @@
 If one of these fails, mend the code. A golden file of a release is never written again.
 """
 
+import dataclasses
 import gzip
 import json
 
 import numpy as np
 import pytest
 
-from gpuforest import load
+from gpuforest import load, save
 from gpuforest.io.model_file import read_notes
-from gpuforest.io.model_file.container import VERSION
+from gpuforest.io.model_file.container import VERSION, read_file
 from gpuforest.io.model_file.kinds import KINDS
 from model_files.golden import FOLDER, answers_path, model_path
 from model_files.samples import CASES, arguments_of, grown, public_estimators, seen
@@ -41,3 +42,42 @@ def test_an_old_file_answers_as_it_did_and_can_be_warm_started(path):
             assert found[name].tolist() == expected, name
     if hasattr(model, "warm_start"):
         assert len(grown(model, case)) == 4
+
+
+def estimators_in(node):
+    if isinstance(node, dict) and node.keys() >= {"kind", "parameters"}:
+        yield node
+    for item in node.values() if isinstance(node, dict) else node:
+        if isinstance(item, dict | list):
+            yield from estimators_in(item)
+
+
+def test_each_parameter_that_an_old_file_lacks_has_a_value_for_it():
+    for path in PATHS:
+        for stored in estimators_in(read_file(path)[0]):
+            kind = KINDS[stored["kind"]]
+            known = {*stored["parameters"], *kind.added_parameters}
+            lacking = kind.cls().get_params(deep=False).keys() - known
+            assert not lacking, f"List {lacking} of {stored['kind']} in ADDED_PARAMETERS"
+
+
+def test_a_file_outlives_a_changed_default_a_new_parameter_and_a_renamed_attribute(
+    monkeypatch, tmp_path
+):
+    kind = KINDS["DecisionTreeRegressor"]
+
+    @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+    class Later(kind.cls):
+        min_samples_leaf: float = 5
+        smoothing: float = 0.5
+
+    earlier = load(model_path("median"))
+    state = kind.state | {"criterion": kind.state["criterion"]._replace(attribute="_renamed")}
+    later = kind._replace(
+        cls=Later, state=state, added_parameters={**kind.added_parameters, "smoothing": 0.0}
+    )
+    monkeypatch.setitem(KINDS, "DecisionTreeRegressor", later)
+    save(load(model_path("median")), tmp_path / "model")
+    for model in map(load, [model_path("median"), tmp_path / "model"]):
+        assert model.get_params() == earlier.get_params() | {"smoothing": 0.0}
+        assert model._renamed == earlier._criterion

@@ -39,7 +39,8 @@ from model_files.samples import (
 
 
 @pytest.fixture
-def path(tmp_path):
+def path(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda descriptor: None)  # a busy disk makes it slow
     return tmp_path / "trees é.model"
 
 
@@ -59,8 +60,10 @@ def test_a_loaded_model_is_whole(case, device, path):
     assert path.read_bytes() == content
     assert_alike(loaded, model, table)
     if hasattr(model, "warm_start"):
-        twice = reloaded(grown(loaded, case), path)
-        assert_alike(twice, grown(model, case), table)
+        gf.save(grown(loaded, case), path)
+        content = path.read_bytes()
+        gf.save(grown(model, case), path)
+        assert path.read_bytes() == content
 
 
 @pytest.mark.parametrize("case", ["frame", "frame-patches", "frame-isolation"])
@@ -90,6 +93,8 @@ CLASSES = {
     "unsigned": np.array([0, 2**63, 2**64 - 1], dtype=np.uint64),
     "days": np.array(DAYS, dtype="datetime64[D]"),
     "seconds": np.array(DAYS, dtype="datetime64[s]"),
+    "dates": np.array(DAYS, dtype=object),
+    "decimals": np.array([Decimal(1), Decimal("2.0"), Decimal(10**30)]),
     "durations": np.array([1, 5, 9], dtype="timedelta64[h]"),
 }
 
@@ -131,6 +136,8 @@ def test_values_of_pandas_come_back_as_equal_ones(path):
     gf.save(fitted("median", monotonic_cst=signs), path, notes={"times": times})
     assert read_notes(path)["times"] == times
     assert_array_equal(gf.load(path).monotonic_cst, signs)
+    with pytest.raises(ValueError, match="both a time zone and nanoseconds"):
+        gf.save(fitted("median"), path, notes={"time": pd.Timestamp(1, tz="UTC")})
 
 
 @pytest.mark.parametrize("bits", [np.random.MT19937, np.random.PCG64, np.random.Philox])
@@ -261,7 +268,7 @@ def test_a_file_and_a_pickle_take_a_quarter_of_scikit_learns_pickle(task, path):
     y = table.sum(axis=1) + rng.random(len(table))
     y = {"binary": y > 2.5, "multiclass": y.astype(int)}.get(task, y)
     name = "RandomForestRegressor" if y.dtype.kind == "f" else "RandomForestClassifier"
-    ours = getattr(gf, name)(20, random_state=0, backend="array").fit(table, y)
+    ours = getattr(gf, name)(20, random_state=0).fit(table, y)
     theirs = getattr(ensemble, name)(20, random_state=0).fit(table, y)
     gf.save(ours, path)
     assert max(path.stat().st_size, len(pickle.dumps(ours))) <= len(pickle.dumps(theirs)) / 4

@@ -42,7 +42,8 @@ def read_file(path: Path) -> tuple[Any, dict[str, Array]]:
         raise ModelFileError(f"{str(path)!r} is not a model file, but a folder, pipe or device.")
     path.open("rb").close()  # safetensors reports every failure to open as a missing file
     try:
-        with safe_open(path, framework="numpy") as file:
+        # Not mapped, since a mapped file that is cut short meanwhile, as by `cp`, ends the process.
+        with safe_open(path, framework="numpy", backend="pread") as file:
             version, checksum = _read_stamp(path, file.metadata() or {})
             names = file.keys()
             if unknown := {file.get_slice(name).get_dtype() for name in names} - _DTYPES:

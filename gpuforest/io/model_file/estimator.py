@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from sklearn import config_context
 
-from gpuforest.estimators.parameters import ParameterError, check_parameters
+from gpuforest.estimators.parameters import ParameterError, check_parameter, parameters_of
 from gpuforest.io.model_file.forms import (
     TEXT,
     Field,
@@ -35,6 +36,7 @@ _ESTIMATOR = record(
     ),
 )
 _ROUTED_METHODS = ("fit", "predict", "predict_proba", "transform", "score")
+_parameters_of = cache(parameters_of)
 
 
 class Kind(NamedTuple):
@@ -47,6 +49,8 @@ class Kind(NamedTuple):
     cls: type
     state: Mapping[str, Field]
     checks: tuple[Check, ...]
+    # Parameters that some files are older than, each with the value that does what they did.
+    added_parameters: Mapping[str, Any]
 
 
 def estimator_form(kinds: Mapping[str, Kind]) -> Form:
@@ -61,8 +65,7 @@ def estimator_form(kinds: Mapping[str, Kind]) -> Form:
         return read(data["estimator"], at) if is_estimator else VALUE.read(data, at)
 
     def read_parameters(cls: type, data: Any, at: Place) -> dict[str, Any]:
-        """Those that are younger than the file are not in it, and so keep their defaults."""
-        if unknown := at.expect(data, dict).keys() - _parameter_names(cls):
+        if unknown := at.expect(data, dict).keys() - _defaults(cls).keys():
             at.fail(f"has the unknown key {min(unknown)!r:.60}")
         nested = (name for name, value in data.items() if type(value) in (dict, list))
         return data | {name: read_parameter(data[name], at / name) for name in nested}
@@ -74,7 +77,7 @@ def estimator_form(kinds: Mapping[str, Kind]) -> Form:
                 f"is a {type(model).__module__}.{type(model).__qualname__}, but a model file holds "
                 "only gpuforest's own estimators. Use pickle for this model"
             )
-        state, names = dict(vars(model)), _parameter_names(type(model))
+        state, names = dict(vars(model)), _defaults(type(model))
         parameters = {x: write_parameter(state.pop(x), at / "parameters" / x) for x in names}
         stored: dict[str, Any] = {"kind": name, "parameters": parameters}
         state.pop("_parent_callback_ctx", None)  # scikit-learn lends this for the length of a fit
@@ -85,8 +88,8 @@ def estimator_form(kinds: Mapping[str, Kind]) -> Form:
     def read(data: Any, at: Place) -> Any:
         stored = _ESTIMATOR.read(data, at)
         at.require(stored["kind"] in kinds, f"is of the unknown kind {stored['kind']!r:.60}")
-        cls, state, checks = kinds[stored["kind"]]
-        model = cls(**read_parameters(cls, stored["parameters"], at / "parameters"))
+        cls, state, checks, added = kinds[stored["kind"]]
+        model = cls(**{**added, **read_parameters(cls, stored["parameters"], at / "parameters")})
         _set_up(model, stored, at)
         if stored["state"] is not None:
             vars(model).update(read_fields(state, stored["state"], at / "state"))
@@ -97,8 +100,18 @@ def estimator_form(kinds: Mapping[str, Kind]) -> Form:
     return Form(write, read)
 
 
-def _parameter_names(cls: type) -> list[str]:
-    return [field.name for field in dataclasses.fields(cls)]
+@cache
+def _defaults(cls: type) -> dict[str, Any]:
+    return {field.name: field.default for field in dataclasses.fields(cls)}
+
+
+def _check_parameters(model: Any) -> None:
+    """But for the defaults, which are most of them, since checking is much of a small load."""
+    parameters = _parameters_of(type(model))
+    for name, default in _defaults(type(model)).items():
+        given = getattr(model, name)
+        if name in parameters and (type(given) is not type(default) or given != default):
+            check_parameter(model, name, parameters[name])
 
 
 def _settings(output: dict[str, str], requests: Any) -> dict[str, Any]:
@@ -111,7 +124,7 @@ def _settings(output: dict[str, str], requests: Any) -> dict[str, Any]:
 
 def _set_up(model: Any, stored: dict[str, Any], at: Place) -> None:
     try:
-        check_parameters(model)
+        _check_parameters(model)
     except ParameterError as error:
         at.fail(f"has a wrong parameter: {str(error).rstrip('.'):.300}")
     try:

@@ -20,7 +20,8 @@ class Misfit(Exception):  # noqa: N818 (it never reaches users)
     """A value does not fit its form. The message starts with its place."""
 
 
-class Place(NamedTuple):
+@dataclasses.dataclass(slots=True)  # quicker to make than a named tuple
+class Place:
     """Where a value stands in the document, and the arrays that go with the document."""
 
     arrays: dict[str, Array]

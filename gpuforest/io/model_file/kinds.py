@@ -43,6 +43,10 @@ MODEL = estimator_form(KINDS)
 FITTED_MODEL = where(MODEL, lambda x: x.__sklearn_is_fitted__(), "is not fitted")
 TREE = where(MODEL, lambda x: isinstance(x, tree.SingleTree), "must be a tree")
 
+# Each parameter that a class and its subclasses gained after their first golden files, with the
+# value that does what they did before. Older files get it, whatever the default is by then.
+ADDED_PARAMETERS: dict[tuple[type, str], Any] = {}
+
 # What estimators are made of: some attributes, and the checks that go with them.
 Part = tuple[dict[str, Field], tuple[Check, ...]]
 
@@ -55,7 +59,12 @@ def register(name: str, cls: type, *parts: Part) -> None:
     """Every estimator has `_COMMON`. Checks run in the order of the parts."""
     states, own_checks = zip(_COMMON, *parts, strict=True)
     state = {key: field for fields in states for key, field in fields.items()}
-    KINDS[name] = Kind(cls, state, sum(own_checks, ()))
+    added = {
+        parameter: value
+        for (owner, parameter), value in ADDED_PARAMETERS.items()
+        if issubclass(cls, owner)
+    }
+    KINDS[name] = Kind(cls, state, sum(own_checks, ()), added)
 
 
 def maybe(attribute: str, form: Any) -> Field:

@@ -29,6 +29,7 @@ _AS_THEY_ARE = {type(None), bool, int, str}
 # The type that holds the bits of each kind of array. Text has one more axis, for its characters.
 _BITS = {"b": "u1", "M": "i8", "m": "i8", "U": "u4", "S": "u1"}
 _DTYPE = re.compile(r"b1|[iu][1248]|f[248]|[US]|[Mm]8(\[([1-9][0-9]{0,5})?[A-Za-z]{1,2}\])?")
+_TOO_FINE = "has both a time zone and nanoseconds, which a model file cannot hold. Drop either"
 _GENERATORS = {
     "MT19937": np.random.MT19937,
     "PCG64": np.random.PCG64,
@@ -66,6 +67,7 @@ def _write_value(value: Any, at: Place) -> Any:
         if not is_time:
             value = as_host_array(value, str(at))
         elif getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):
+            at.require(getattr(value, "tzinfo", None) is None, _TOO_FINE)
             value = value.to_numpy()  # pandas' times are finer than Python's
     elif isinstance(value, int | str) and not isinstance(value, bool | np.generic):
         value = int(value) if isinstance(value, int) else str.__str__(value)  # it may be an enum's

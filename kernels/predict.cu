@@ -1,14 +1,7 @@
 // Walks rows down the trees, one thread per row. Specification: backends/array/predict.py
 // Defines: WIDE, DOUBLE_INPUT, SPARSE, CATEGORIES, THREADS; OUTPUT; STAGES_ROWS, whether the
 // block's rows fit shared memory; STAGES_TREES, whether the trees are small enough to go there too.
-#include "categories.cuh"
-#include "layout.cuh"
-
-#if DOUBLE_INPUT
-typedef double Input;
-#else
-typedef float Input;
-#endif
+#include "walk.cuh"
 
 constexpr i32 LEAF_NUMBERS = 0, MEANS = 1, TWO_CLASSES = 2, CLASSES = 3;
 
@@ -26,8 +19,6 @@ struct Walk {
     i32 n_trees;
 };
 
-INLINE Key key_of(Input x) { return WIDE ? order_key(exact_double(x)) : order_key(x); }
-
 // A thread's row. Staged, feature f of thread t is at f * THREADS + t: no two lanes share a bank.
 struct Features {
     const Walk& walk;
@@ -38,8 +29,7 @@ struct Features {
         return STAGES_ROWS ? staged[feature * THREADS] : read(feature);
     }
     INLINE Key read(i32 feature) const {
-        i64 cell = SPARSE ? find_cell(walk.stored, row, feature) : row * walk.n_features + feature;
-        return SPARSE && cell < 0 ? 0 : key_of(__ldg(walk.X + cell));
+        return read_key(walk.X, walk.stored, walk.n_features, row, feature);
     }
 };
 
@@ -52,17 +42,6 @@ INLINE bool stage_rows(const Features& x, Key* staged) {
         has_missing |= key == NAN_KEY;
     }
     return has_missing;
-}
-
-// What a split compares with its threshold: the value's own key, or that of a level's rank.
-INLINE Key compared_key(const Ranking& ranking, i32 tree, i32 feature, Key key) {
-    i32 column = __ldg(ranking.column + feature);
-    if (column == NO_COLUMN) return key;
-    if (key < 0) return NAN_KEY;
-    double x = WIDE ? __longlong_as_double(key) : (double)__int_as_float(key);
-    if (!(x < __ldg(ranking.n_levels + column))) return NAN_KEY;
-    i32 rank = rank_of(ranking, tree, column, (i32)x);
-    return WIDE ? order_key((double)rank) : order_key((float)rank);
 }
 
 template <bool MAY_MISS> INLINE Key find_payload(

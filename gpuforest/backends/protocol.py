@@ -8,6 +8,7 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Branches, Forest, Leaves
 from gpuforest.core.records import Bag, Draws, Level, Rules, Splits, Table, Tally, Target
 from gpuforest.core.shap import Paths
+from gpuforest.core.trials import Scoring, Trial
 
 
 class Grower(Protocol):
@@ -73,6 +74,12 @@ class Backend(Protocol):
 
         `find_leaves` needs one that `numbers_leaves`.
         """
+
+    def trial_leaves(self, prepared: Any, X: Array, trial: Trial) -> Array: ...
+
+    def shuffled_losses(
+        self, prepared: Any, X: Array, trial: Trial, shifts: Array, scoring: Scoring
+    ) -> Array: ...
 
     def find_leaves(self, prepared: Any, X: Array) -> Array: ...
 

@@ -14,7 +14,7 @@ import numpy as np
 from gpuforest.core.elementwise import Array, as_float, as_int, formula, where
 
 # What a tree's key is used for.
-ROW_DRAWS, ROOT, FEATURE_POOL, LEVEL_ORDERS, LEVEL_AIM = range(5)
+ROW_DRAWS, ROOT, FEATURE_POOL, LEVEL_ORDERS, LEVEL_AIM, SHUFFLE = range(6)
 # What a node's key is used for. The cut on feature f takes FIRST_CUT + f.
 LEFT, RIGHT, FIRST_CUT = 0, 1, 2
 

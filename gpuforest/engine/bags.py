@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest.backends.array.primitives import Segments
 from gpuforest.backends.protocol import Backend
 from gpuforest.core import keys
 from gpuforest.core.elementwise import Array
 from gpuforest.core.records import ROW_MASK
-from gpuforest.engine.sampling import RowSampler
+from gpuforest.engine.sampling import AllRows, RowSampler
 
 
 class Bags(NamedTuple):
@@ -18,6 +17,11 @@ class Bags(NamedTuple):
     seed: int
     n_rows: int
     samplers: list[tuple[range, RowSampler]]  # the trees of each, in order
+
+    @property
+    def are_full(self) -> bool:
+        """Whether no tree had a chance to leave a row out."""
+        return all(isinstance(sampler, AllRows) for _, sampler in self.samplers)
 
     def counts(self, backend: Backend, trees: slice) -> Array:
         """How often these trees drew each row, as (n_trees, n_rows) int32 on the device."""
@@ -32,7 +36,10 @@ class Bags(NamedTuple):
         if hasattr(sampler, "counts"):
             return sampler.counts(backend, tree_keys)
         entries, tree_start = sampler.entries(backend, tree_keys)
-        entries, tree = backend.to_host(entries), Segments.of_sizes(np.diff(tree_start)).owner
+        entries, tree = (
+            backend.to_host(entries),
+            np.arange(len(tree_keys)).repeat(np.diff(tree_start)),
+        )
         counts = np.zeros((len(tree_keys), self.n_rows), dtype=np.int32)
         counts[tree, entries & ROW_MASK] = entries >> 32
         return backend.to_device(counts)

@@ -6,6 +6,7 @@ from typing import Any
 # Each name is imported on first use, from the module that it is listed under.
 _EXPORTS: dict[str, tuple[str, ...]] = {
     "shap": ("shap_values",),
+    "out_of_bag": ("oob_curve", "oob_permutation_importance", "strength_correlation"),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULE_OF)

@@ -44,6 +44,7 @@ VARIANTS = {
     "split_large.cu": SPLITS,
     "split_medium.cu": [x | {"SPILLS": i // 3, "MIN_BLOCKS": 2} for i, x in enumerate(SPLITS)],
     "split_tiny.cu": [x | {"TINY_BLOCKS": 8} for x in SPLITS],
+    "trials.cu": WALKS,
 }
 SHIPPED = sorted(x.name for x in files("gpuforest.kernels").iterdir() if x.name.endswith(".cu"))
 

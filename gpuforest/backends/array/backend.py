@@ -15,6 +15,7 @@ from gpuforest.backends.array import (
     sample,
     shap,
     split,
+    trials,
 )
 from gpuforest.backends.array.encode_sparse import encode_sparse
 from gpuforest.backends.protocol import Grower
@@ -24,6 +25,7 @@ from gpuforest.core.forest import Branches, Forest, Leaves, narrow, widen
 from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Tally, Target
 from gpuforest.core.shap import Paths
 from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse
+from gpuforest.core.trials import Scoring, Trial
 
 
 class ArrayBackend:
@@ -100,6 +102,14 @@ class ArrayBackend:
         if self.xp is numpy_namespace:
             return host
         return host.converted(lambda record: record._make(map(self.to_device, widen(record))))
+
+    def trial_leaves(self, prepared: Any, X: Array, trial: Trial) -> Array:
+        return trials.trial_leaves(prepared, X, trial, self.workers)
+
+    def shuffled_losses(
+        self, prepared: Any, X: Array, trial: Trial, shifts: Array, scoring: Scoring
+    ) -> Array:
+        return trials.shuffled_losses(prepared, X, trial, shifts, scoring, self.workers)
 
     def find_leaves(self, prepared: Any, X: Array) -> Array:
         return predict.find_leaves(prepared, X, self.workers)

@@ -32,7 +32,7 @@ class Cells(NamedTuple):
 def find_leaves(forest: Forest, X: Array, workers: Workers) -> Array:
     """The leaf of each row in each tree, as (n_rows, n_trees) int32."""
     xp = array_namespace(X)
-    return xp.stack([xp.astype(leaf, xp.int32) for leaf in _walk(forest, X, workers)], axis=1)
+    return xp.stack([xp.astype(leaf, xp.int32) for leaf in walk(forest, X, workers)], axis=1)
 
 
 def add_leaves(
@@ -43,7 +43,7 @@ def add_leaves(
     With `counts` (n_trees, n_rows), a tree adds only to the rows that it did not draw.
     """
     xp = array_namespace(X)
-    for index, leaf in enumerate(_walk(forest, X, workers, trees)):
+    for index, leaf in enumerate(walk(forest, X, workers, trees)):
         rows = xp.arange(X.shape[0]) if counts is None else true_places(counts[index, :] == 0)
         leaf = leaf[rows] + int(forest.leaf_start[trees.start + index])
         if has_cells(forest):
@@ -92,7 +92,7 @@ def ranking_beside(forest: Forest) -> Ranking | None:
     return forest.cached("ranking beside", lambda: ranking.converted(xp.asarray))
 
 
-def _walk(
+def walk(
     forest: Forest, X: Array, workers: Workers, trees: slice = slice(0, None)
 ) -> Iterator[Array]:
     """For each tree, the (n_rows,) leaves reached."""

@@ -16,6 +16,7 @@ from gpuforest.backends.cuda import (
     sample,
     shap,
     split,
+    trials,
 )
 from gpuforest.backends.cuda.runtime import Runtime, concatenate
 from gpuforest.backends.cuda.tuning import Tuning
@@ -26,6 +27,7 @@ from gpuforest.core.layout import layout_shape
 from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Tally, Target, needs_array_code
 from gpuforest.core.shap import Paths
 from gpuforest.core.sparse import is_on_host, row_bytes
+from gpuforest.core.trials import Scoring, Trial
 
 
 class CupyArrayBackend(ArrayBackend):
@@ -143,6 +145,14 @@ class CudaBackend(CupyArrayBackend):
                 return layout.lay_out(self.runtime, resident, shape)
 
         return resident.cached(shape, lay_out)
+
+    def trial_leaves(self, prepared: Any, X: Array, trial: Trial) -> Array:
+        return trials.trial_leaves(self.runtime, prepared, X, trial)
+
+    def shuffled_losses(
+        self, prepared: Any, X: Array, trial: Trial, shifts: Array, scoring: Scoring
+    ) -> Array:
+        return trials.shuffled_losses(self.runtime, prepared, X, trial, shifts, scoring)
 
     def find_leaves(self, prepared: Any, X: Array) -> Array:
         return predict.find_leaves(self.runtime, self.tuning, prepared, X)

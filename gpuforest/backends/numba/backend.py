@@ -13,6 +13,7 @@ from gpuforest.backends.numba import (
     predict,
     sample,
     shap,
+    trials,
 )
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.guide import make_guides
@@ -22,6 +23,7 @@ from gpuforest.core.layout import layout_shape
 from gpuforest.core.records import Bag, Draws, Rules, Table, Tally, Target, needs_array_code
 from gpuforest.core.shap import Paths
 from gpuforest.core.sparse import is_scipy_sparse, row_bytes
+from gpuforest.core.trials import Scoring, Trial
 
 
 class NumbaBackend(ArrayBackend):
@@ -77,6 +79,14 @@ class NumbaBackend(ArrayBackend):
     def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
         host, shape = forest.on_host(), layout_shape(forest, X, numbers_leaves)
         return host.cached(shape, lambda: layout.lay_out(host, shape, self.workers))
+
+    def trial_leaves(self, prepared: Any, X: Array, trial: Trial) -> Array:
+        return trials.trial_leaves(prepared, X, trial, self.workers)
+
+    def shuffled_losses(
+        self, prepared: Any, X: Array, trial: Trial, shifts: Array, scoring: Scoring
+    ) -> Array:
+        return trials.shuffled_losses(prepared, X, trial, shifts, scoring, self.workers)
 
     def find_leaves(self, prepared: Any, X: Array) -> Array:
         return predict.find_leaves(prepared, X, self.workers)

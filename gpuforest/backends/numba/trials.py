@@ -1,0 +1,242 @@
+"""Walk each tree's own rows, and shuffle features. Specification: backends/array/trials.py
+
+A block of rows walks down in step, each row beside its partner. Shuffling a feature matters to a
+row only from the first split on it that would send the partner the other way. There a *detour*
+starts, and the block's detours then walk in step too.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends.numba.categories import compared_value
+from gpuforest.backends.numba.compile import inlined, kernel, only_if
+from gpuforest.backends.numba.frame import Fixed, Frame
+from gpuforest.backends.numba.layout import Layout
+from gpuforest.backends.numba.machine import advance, is_raised, least, prefetch
+from gpuforest.backends.workers import Workers
+from gpuforest.core.elementwise import Array, as_float, as_int, where
+from gpuforest.core.fixed_point import bit_length
+from gpuforest.core.sparse import SparseMatrix
+from gpuforest.core.trials import Scoring, Trial
+
+_BLOCK_ROWS = 64
+_BLOCK_CELLS = 2**21
+_STRIDE = 4  # steps between two looks at who has arrived
+_LOW = 0xFFFFFFFF
+# The words of a detour. Where it would read the cell FROM of X, it reads the cell TO.
+_NODE, _ROW, _FROM, _TO, _MARK, _WORDS = range(6)
+_NO_SCORING = Scoring(np.empty(0), np.empty(0), 0, 0, 0.0)
+
+
+def trial_leaves(layout: Layout, X: Array, trial: Trial, workers: Workers) -> Array:
+    shifts = np.zeros(trial.n_trees, dtype=np.int64)
+    return _try(layout, X, trial, shifts, _NO_SCORING, workers).leaves
+
+
+def shuffled_losses(
+    layout: Layout, X: Array, trial: Trial, shifts: Array, scoring: Scoring, workers: Workers
+) -> Array:
+    return _try(layout, X, trial, shifts, scoring, workers).sums
+
+
+def _try(
+    layout: Layout, X: Array, trial: Trial, shifts: Array, scoring: Scoring, workers: Workers
+) -> Frame:
+    n_features, feature_bits = X.shape[1], layout.nodes.feature_bits
+    block_rows = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS >> feature_bits))
+    if isinstance(X, SparseMatrix):
+        block = np.zeros(2 * block_rows * n_features, dtype=X.dtype)
+        stored = {"row_start": X.row_start, "columns": X.columns, "values": X.values}
+        table = {"is_sparse": Fixed(True), "X": block, **stored}
+    else:
+        table = {"is_sparse": Fixed(False), "X": np.require(X, requirements=("C", "A"))}
+    own, partner, live, at = np.empty((4, block_rows), dtype=np.int64)
+    most_detours = block_rows * n_features + 1  # only the pages that get used take memory
+    work = Frame(
+        **table,
+        **trial._asdict(),
+        **scoring._asdict(),
+        n_trees=trial.n_trees,
+        n_features=n_features,
+        block_rows=block_rows,
+        shifts=shifts,
+        leaves=np.empty(len(trial.rows), dtype=np.int32),
+        sums=np.zeros((trial.n_trees, n_features, scoring.n_cells), dtype=np.int64),
+        own=own,
+        partner=partner,
+        live=live,
+        at=at,
+        losses=np.empty(block_rows),
+        is_marked=np.zeros(block_rows << feature_bits, dtype=np.uint8),
+        ends=np.empty(most_detours, dtype=np.int64),
+        detours=np.empty(_WORDS * most_detours, dtype=np.int64),
+        payload_offset=layout.outputs.n_classes,
+        stop=workers.stop,
+    )
+    _try_trees(work, layout.nodes)
+    workers.check()
+    return work
+
+
+@kernel
+def _try_trees(work: Frame, nodes: Frame) -> None:
+    for index in range(work.n_trees):
+        tree, start = work.first_tree + index, work.tree_start[index]
+        rows, n_all = advance(work.rows, start), work.tree_start[index + 1] - start
+        for first in range(0, n_all, work.block_rows):
+            if is_raised(work.stop):
+                return
+            n_rows = least(work.block_rows, n_all - first)
+            _find_rows(work, rows, first, n_rows, n_all, work.shifts[index], True)
+            leaves = advance(work.leaves, start + first)
+            n_detours = _walk_pairs(work, nodes, tree, n_rows, leaves)
+            if n_detours:
+                _walk_detours(work, nodes, tree, n_detours)
+                _add_changes(work, nodes, tree, advance(rows, first), n_rows, leaves, n_detours)
+            if work.is_sparse:
+                _find_rows(work, rows, first, n_rows, n_all, work.shifts[index], False)
+
+
+@inlined
+def _find_rows(
+    work: Frame, rows: Any, first: int, n_rows: int, n_all: int, shift: int, writes_values: bool
+) -> None:
+    """Note where in `work.X` a block's rows and their partners start."""
+    for i in range(n_rows):
+        other = first + i + shift
+        row, partner = rows[first + i], rows[where(other < n_all, other, other - n_all)]
+        if work.is_sparse:
+            _write_row(work, row, 2 * i, writes_values)
+            _write_row(work, partner, 2 * i + 1, writes_values)
+            row, partner = 2 * i, 2 * i + 1
+        work.own[i], work.partner[i] = row * work.n_features, partner * work.n_features
+        for feature in range(0, least(work.n_features, 64) + 7, 8):
+            prefetch(work.X, work.own[i] + feature)
+            prefetch(work.X, work.partner[i] + feature)
+
+
+@only_if("is_sparse")
+def _write_row(work: Frame, row: int, place: int, writes_values: bool) -> None:
+    """Write a row's stored values into the block of zeros, or zeros over them."""
+    cells = advance(work.X, place * work.n_features)
+    for cell in range(work.row_start[row], work.row_start[row + 1]):
+        cells[work.columns[cell]] = where(writes_values, work.values[cell], 0.0)
+
+
+@inlined
+def _goes_right(work: Frame, nodes: Frame, tree: int, link: int, threshold: float, x: float) -> int:
+    bits = nodes.feature_bits & 63
+    if nodes.has_categories:
+        value = compared_value(nodes, tree, link & ((1 << bits) - 1), x)
+        return as_int(value > threshold) | (as_int(value != value) & (link >> bits))
+    if work.has_missing:
+        return as_int(x > threshold) | (as_int(x != x) & (link >> bits))
+    return as_int(x > threshold)
+
+
+@inlined
+def _walk_pairs(work: Frame, nodes: Frame, tree: int, n_rows: int, leaves: Any) -> int:
+    """Find the rows' leaves, and count the detours.
+
+    `ends` gets each detour's first node << 32 | its *mark*, which is row << feature_bits | feature.
+    """
+    root, bits = 2 * nodes.node_start[tree], nodes.feature_bits & 63
+    thresholds, links = advance(nodes.thresholds, root), advance(nodes.links, root + 1)
+    X, live, at, is_marked, ends = work.X, work.live, work.at, work.is_marked, work.ends
+    for i in range(n_rows):
+        live[i], at[i] = i, 0
+    n_steps = bit_length(nodes.leaf_start[tree + 1] - nodes.leaf_start[tree] - 1)
+    n_live, n_detours = n_rows, 0
+    while n_live:
+        for _ in range(n_steps):
+            for j in range(n_live):
+                i, link, threshold = live[j], as_int(links[2 * at[j]]), thresholds[2 * at[j]]
+                feature, left = link & ((1 << bits) - 1), link >> bits >> 1
+                way = _goes_right(work, nodes, tree, link, threshold, X[work.own[i] + feature])
+                at[j] = left + way
+                prefetch(thresholds, 2 * (left + way))
+                if work.n_cells:
+                    x, mark = X[work.partner[i] + feature], i << bits | feature
+                    other = _goes_right(work, nodes, tree, link, threshold, x)
+                    ends[n_detours], was_marked = (left + other) << 32 | mark, is_marked[mark]
+                    is_marked[mark] = was_marked | (way ^ other)
+                    n_detours += (way ^ other) & ~as_int(was_marked)
+        n_steps, n_left = _STRIDE // 2, 0
+        for j in range(n_live):
+            i, node = live[j], at[j]
+            live[n_left], at[n_left] = i, node
+            leaves[i] = ~as_int(nodes.payloads[root + 2 * node]) - work.payload_offset
+            n_left += thresholds[2 * node] == thresholds[2 * node]
+        n_live = n_left
+    return n_detours
+
+
+@inlined
+def _walk_detours(work: Frame, nodes: Frame, tree: int, n_detours: int) -> None:
+    """Replace the first nodes in `ends` by the last, in any order."""
+    root, bits = 2 * nodes.node_start[tree], nodes.feature_bits & 63
+    thresholds, links = advance(nodes.thresholds, root), advance(nodes.links, root + 1)
+    X, ends, mask = work.X, work.ends, (1 << bits) - 1
+    for j in range(n_detours):
+        detour, node, mark = advance(work.detours, _WORDS * j), ends[j] >> 32, ends[j] & _LOW
+        row, partner = work.own[mark >> bits], work.partner[mark >> bits]
+        detour[_NODE], detour[_ROW], detour[_MARK] = node, row, mark
+        detour[_FROM], detour[_TO] = row + (mark & mask), partner + (mark & mask)
+        work.is_marked[mark] = 0
+        prefetch(thresholds, 2 * node)
+    n_live = n_detours
+    while n_live:
+        for _ in range(_STRIDE):
+            for j in range(n_live):
+                detour = advance(work.detours, _WORDS * j)
+                link, threshold = as_int(links[2 * detour[_NODE]]), thresholds[2 * detour[_NODE]]
+                cell = detour[_ROW] + (link & mask)
+                x = X[where(cell == detour[_FROM], detour[_TO], cell)]
+                node = (link >> bits >> 1) + _goes_right(work, nodes, tree, link, threshold, x)
+                detour[_NODE] = node
+                prefetch(thresholds, 2 * node)
+        n_left = 0
+        for j in range(n_live):
+            # Each detour is written to both lists, and only one list moves on: there is no branch.
+            detour, kept = advance(work.detours, _WORDS * j), advance(work.detours, _WORDS * n_left)
+            node, mark = detour[_NODE], detour[_MARK]
+            for word in range(_WORDS):
+                kept[word] = detour[word]
+            ends[n_detours - n_live + j - n_left] = node << 32 | mark
+            n_left += thresholds[2 * node] == thresholds[2 * node]
+        n_live = n_left
+
+
+@inlined
+def _add_changes(
+    work: Frame, nodes: Frame, tree: int, rows: Any, n_rows: int, leaves: Any, n_detours: int
+) -> None:
+    first_leaf, bits = nodes.leaf_start[tree], nodes.feature_bits & 63
+    payloads = advance(nodes.payloads, 2 * nodes.node_start[tree])
+    sums = advance(work.sums, (tree - work.first_tree) * work.n_features * work.n_cells)
+    for i in range(n_rows):
+        work.losses[i] = _loss(work, first_leaf + leaves[i], rows[i])
+    for j in range(n_detours):
+        node, mark = work.ends[j] >> 32, work.ends[j] & _LOW
+        leaf, row = ~as_int(payloads[2 * node]) - work.payload_offset, rows[mark >> bits]
+        change = _loss(work, first_leaf + leaf, row) - work.losses[mark >> bits]
+        cells = advance(sums, (mark & ((1 << bits) - 1)) * work.n_cells)
+        if work.scale:
+            whole = as_int(change * work.scale)
+            cells[0] += whole
+            cells[1] += as_int((change * work.scale - as_float(whole)) * work.scale)
+        else:
+            cells[where(work.n_cells > 1, as_int(work.y[row]), 0)] += as_int(change)
+
+
+@inlined
+def _loss(work: Frame, leaf: int, row: int) -> float:
+    values, y = (
+        advance(work.leaf_value, leaf * work.n_targets),
+        advance(work.y, row * work.n_targets),
+    )
+    total = (values[0] - y[0]) * (values[0] - y[0])
+    for j in range(1, work.n_targets):
+        total += (values[j] - y[j]) * (values[j] - y[j])
+    return total if work.scale else least(total, 1.0)

@@ -10,6 +10,7 @@ import joblib
 
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.protocol import Backend
+from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.sparse import is_on_host, is_scipy_sparse
@@ -44,6 +45,11 @@ def predict_backend(
     size = X.shape[0] * forest.n_trees * cost
     gpu = _choose_gpu(device, X, size >= _GPU_PREDICT_SIZE)
     return _open(gpu, backend, n_jobs, _useful_threads(size / _THREADED_PREDICT_SIZE))
+
+
+def host_workers(n_jobs: int | None, most_threads: int) -> Workers:
+    """For NumPy's work on the host, whichever device the job is on."""
+    return Workers(min(_n_threads(n_jobs), most_threads) if most_threads > 1 else 0)
 
 
 def readable_by(backend: Backend, X: Array) -> Array:

@@ -36,6 +36,16 @@ def error_curve(backend: Backend, forest: Forest, X: Array, y: Array, bags: Bags
     return np.array(curve)
 
 
+def forest_error(backend: Backend, forest: Forest, X: Array, y: Array, bags: Bags) -> float:
+    """The end of `error_curve`."""
+    means = RunningMeans(forest, bags.n_rows)
+    for arrived in arrivals(backend, forest, X, bags):
+        means.add(arrived)
+    _check_some(means.n_trees)
+    rows = np.flatnonzero(means.n_trees)
+    return float(row_losses(forest, means.of(rows), y[rows]).mean())
+
+
 def tree_errors(backend: Backend, forest: Forest, X: Array, y: Array, bags: Bags) -> Array:
     """Each tree's own error rate or MSE, as (n_trees,); NaN for one that drew every row."""
     answers, y = leaf_answers(forest), y.reshape(len(y), -1)

@@ -50,6 +50,41 @@ class Bootstrap:
         return backend.list_entries(self.counts(backend, tree_keys))
 
 
+class GroupBootstrap:
+    """Whole groups drawn with replacement: each row counts as often as its group is drawn.
+
+    `groups` numbers them from 0, without gaps. A tree draws as many as hold `n_draws` rows on
+    average, each with a chance in proportion to the weight of its heaviest row.
+    """
+
+    def __init__(self, groups: Array, n_draws: int, weights: Array | None = None) -> None:
+        self._groups, self._sizes = groups, np.bincount(groups)
+        n_rows, n_groups = len(groups), len(self._sizes)
+        self.n_draws, self.chances = max(1, round(n_draws * n_groups / n_rows)), None
+        if weights is not None:
+            self.chances = np.zeros(n_groups)
+            np.maximum.at(self.chances, groups, weights)
+        self.n_entries = min(n_rows, self.n_draws * int(self._sizes.max()))
+        self._bootstrap = Bootstrap(n_groups, self.n_draws, self.chances)
+
+    @property
+    def most_rows(self) -> int:
+        """With repeats. By Chernoff's bound, less than one tree in 10^11 draws more."""
+        chances = None if self.chances is None else self.chances / self.chances.max()
+        mean, largest = self.n_draws * np.average(self._sizes, weights=chances), self._sizes.max()
+        return min(self.n_draws * int(largest), int(2 * mean + 40 * largest))
+
+    def counts(self, backend: Backend, tree_keys: Array) -> Array:
+        """How often each tree draws each row, as (n_trees, n_rows) int32."""
+        of_groups = self._bootstrap.counts(backend, tree_keys)
+        return backend.to_device(
+            backend.xp.take(of_groups, backend.to_device(self._groups), axis=1)
+        )
+
+    def entries(self, backend: Backend, tree_keys: Array) -> tuple[Array, Array]:
+        return backend.list_entries(self.counts(backend, tree_keys))
+
+
 class Subsample:
     """Distinct rows, drawn evenly: those whose own keys are the smallest."""
 

@@ -139,6 +139,9 @@ class TreeEnsemble(TreeModel):
     n_estimators: int = 100
     warm_start: bool = field(default=False, kw_only=True)
 
+    # Whether every fit checks all of its data, so that `gpuforest.inspection` can recognise it.
+    _knows_its_data: ClassVar[bool] = False
+
     @property
     def _n_members(self) -> int:
         """How many of `n_estimators` are fitted."""
@@ -146,7 +149,8 @@ class TreeEnsemble(TreeModel):
 
     def _start(self, X: Any, schema: Schema, matrix: Array, **vectors: Array | None) -> "Start":
         """Where this fit starts: from nothing, or from the trees that the same data gave."""
-        fingerprint = Fingerprint.of(self.warm_start, X=matrix, **vectors)
+        is_thorough = self.warm_start or self._knows_its_data
+        fingerprint = Fingerprint.of(is_thorough, self.n_jobs, X=matrix, **vectors)
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             return Start(None, seed_of(self.random_state), range(self.n_estimators), fingerprint)
         earlier, n_trees = self._fitted, self._n_members

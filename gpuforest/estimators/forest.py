@@ -59,7 +59,9 @@ class IndependentForest(SupervisedTrees, EnsembleOfMembers):
     def _own_attributes(self, job: Job) -> dict[str, Any]:
         training, has_chances = job.training, job.n_draws and job.training.weights is not None
         chances = np.array(training.weights) if has_chances else None  # may be the caller's array
-        draws = RowDraws(training.rows, training.n_rows, job.n_draws, chances)
+        draws = RowDraws(
+            training.rows, training.n_rows, job.n_draws, chances, groups=training.groups
+        )
         # A tree's classes are labels, and their weights are in its leaves already.
         fixed = {"class_weight": None} if is_classifier(self) else {}
         template = self._template(self._tree_class, **fixed)
@@ -81,13 +83,22 @@ class AveragingForest(IndependentForest):
     oob_score: Any = False
     n_split_candidates: int | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    _knows_its_data: ClassVar[bool] = True
+    # Groups that are routed to a splitter, such as GroupKFold, come here only on request.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Grow the trees. If this fails or is interrupted, the estimator stays as it was.
 
         X is an array or a data frame: see `categorical_features`. It may be sparse or on a GPU. y
         may have several columns. A row whose `sample_weight` is zero is as good as absent.
+
+        `groups` has a label for each row, such as its patient. Each bootstrap then draws whole
+        groups, so no row is scored out of bag by a tree that saw its group.
         """
-        self._fit(X, y, sample_weight)
+        if groups is not None and not self.bootstrap:
+            raise ValueError("groups says how a bootstrap draws rows, so it needs bootstrap=True.")
+        self._fit(X, y, sample_weight, groups=groups)
         return self
 
     @abstractmethod

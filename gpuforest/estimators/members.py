@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.core import keys
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
+from gpuforest.core.records import ROW_MASK
 from gpuforest.engine.edit import some_trees
-from gpuforest.engine.sampling import draw_rows
+from gpuforest.engine.sampling import AllRows, Bootstrap, GroupBootstrap, RowSampler, draw_rows
 from gpuforest.estimators.base import Start, TreeEnsemble
 from gpuforest.estimators.tree import SingleTree
 
@@ -25,10 +27,22 @@ class RowDraws(NamedTuple):
     n_draws: int | None  # None takes each once
     weights: Array | None = None  # (n_rows,) a row's chance is in proportion
     with_replacement: bool = True
+    groups: Array | None = None  # (n_rows,) int32; see `GroupBootstrap`
+
+    def sampler(self) -> RowSampler:
+        """For trees that take every row, or draw with replacement."""
+        if self.n_draws is None:
+            return AllRows(self.n_rows)
+        if self.groups is None:
+            return Bootstrap(self.n_rows, self.n_draws, self.weights)
+        return GroupBootstrap(self.groups, self.n_draws, self.weights)
 
     def of_tree(self, tree_key: Array) -> Array:
         if self.n_draws is None:
             places = np.arange(self.n_rows)
+        elif self.groups is not None:
+            entries, _ = self.sampler().entries(ArrayBackend(), tree_key[None])
+            places = np.repeat(entries & ROW_MASK, entries >> 32)
         else:
             sizes = self.n_rows, self.n_draws
             places = draw_rows(tree_key[None], *sizes, self.weights, self.with_replacement)[0]

@@ -69,6 +69,7 @@ class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
     bootstrap_features: bool = False
     oob_score: bool = False
 
+    _knows_its_data: ClassVar[bool] = True
     _own_parameters: ClassVar[dict[str, Parameter]] = CommitteeOfAny._own_parameters | {
         "n_estimators": Parameter(integers(1), "The number of members."),
         "max_samples": Parameter(

@@ -24,11 +24,24 @@ from gpuforest.estimators.training import Training
 from gpuforest.estimators.walks import leaf_ids, paths
 from gpuforest.tables.arrays import device_of, take_rows
 from gpuforest.tables.columns import column_attributes
+from gpuforest.tables.groups import read_groups
 from gpuforest.tables.labels import read_labels
 from gpuforest.tables.matrix import as_floats
 from gpuforest.tables.schema import Schema
 from gpuforest.tables.sources import open_source
 from gpuforest.tables.vectors import as_target_columns, read_targets, read_weights
+
+
+class Setup(NamedTuple):
+    """The arguments of `fit`, read and checked, and the plan that follows from them."""
+
+    schema: Schema
+    matrix: Array
+    training: Training
+    start: Start
+    n_draws: int | None
+    plan: Plan
+    sampling: object  # see `Fitted`
 
 
 class Job(NamedTuple):
@@ -73,7 +86,9 @@ class SupervisedTrees(LimitedTrees, ABC):
 
     max_bins: int | None = DEFAULT_BINS
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, keeps_names: bool = True) -> None:
+    def _set_up(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, keeps_names: bool = True
+    ) -> Setup:
         self._check_parameters()
         source = open_source(X)
         n_rows, n_features = source.shape
@@ -82,15 +97,23 @@ class SupervisedTrees(LimitedTrees, ABC):
             # No row will be dropped, so too large a table can be refused before it is read.
             trainings.check_tree_size(n_rows, self._most_draws(n_rows))
         weights = read_weights(sample_weight, n_rows)
-        training = self._read_training(y, n_rows, weights)
+        groups = read_groups(groups, n_rows)
+        training = trainings.with_groups(self._read_training(y, n_rows, weights), groups)
         schema, matrix = self._learn_table(X if keeps_names else None, source, training.rows)
-        attributes, matrix = column_attributes(schema), as_floats(matrix)
-        start = self._start(X, schema, matrix, y=training.y, sample_weight=weights)
+        matrix = as_floats(matrix)
+        start = self._start(X, schema, matrix, y=training.y, sample_weight=weights, groups=groups)
 
         n_draws = self._n_draws(training.n_rows)
         plan = self._plan(training, schema, n_features, start.seed, n_draws)
         sampling = (n_draws, None if training.rows is None else zlib.crc32(training.rows))
         self._check_plan(start, training, plan, sampling)
+        return Setup(schema, matrix, training, start, n_draws, plan, sampling)
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, keeps_names: bool = True, groups: Any = None
+    ) -> None:
+        setup = self._set_up(X, y, sample_weight, groups, keeps_names)
+        schema, matrix, training, start, n_draws, plan, sampling = setup
         backend = self._fit_backend(matrix, len(start.trees))
 
         def grow_trees() -> Forest:
@@ -99,7 +122,7 @@ class SupervisedTrees(LimitedTrees, ABC):
 
         fitted = start.finish(grow_trees, sampling)
         job = Job(backend, matrix, training, plan, start, n_draws, fitted.forest)
-        attributes |= target_attributes(fitted.forest, training.classes)
+        attributes = column_attributes(schema) | target_attributes(fitted.forest, training.classes)
         attributes |= {"device_": backend.device_name} | self._own_attributes(job)
         self._set_fitted(fitted, attributes)
 

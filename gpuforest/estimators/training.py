@@ -6,7 +6,7 @@ exactly what it would do had they never been passed.
 
 import sys
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -18,10 +18,11 @@ from gpuforest.core.forest import Forest
 from gpuforest.core.records import Rules, Target
 from gpuforest.engine.edit import relabelled
 from gpuforest.engine.grow import Plan
-from gpuforest.engine.sampling import AllRows, Bootstrap, RowSampler
+from gpuforest.engine.sampling import AllRows, Bootstrap, GroupBootstrap, RowSampler
 from gpuforest.engine.target import class_target, real_target, unit_of, unit_weights
 from gpuforest.estimators.class_weights import check_products, weigh_classes
 from gpuforest.estimators.rules import count_of
+from gpuforest.tables.groups import by_first_appearance
 
 MAX_ROWS = 2**31 - 1
 
@@ -37,6 +38,7 @@ class Training:
     classes: Any = None  # every class passed, sorted; a list of those for several outputs
     kept_labels: Array | None = None  # (target.n_classes,) their places in `classes`; None for all
     class_weights: Array | None = None  # (target.n_classes,) positive
+    groups: Array | None = None  # (n_rows,) int32 from 0 without gaps; a bootstrap draws them whole
 
     @property
     def n_rows(self) -> int:
@@ -95,6 +97,20 @@ def classification(
     return Training(labels, rows, target, kept(weights, rows), classes, kept_labels, class_weights)
 
 
+def with_groups(training: Training, groups: Array | None) -> Training:
+    """From the groups of all rows passed."""
+    if groups is None:
+        return training
+    if training.rows is not None:
+        groups = by_first_appearance(groups[training.rows])
+    if not groups.any():
+        raise ValueError(
+            "groups puts every row that has weight into one group, so every tree would draw the "
+            "same rows. Pass two groups or more, or groups=None."
+        )
+    return replace(training, groups=groups)
+
+
 def with_every_class(forest: Forest, training: Training) -> Forest:
     """The grown trees, told of the classes that had no rows with weight."""
     if training.kept_labels is None:
@@ -142,7 +158,12 @@ def make_plan(
 
     sampler: RowSampler
     row_weights = products
-    if n_draws is not None:
+    if n_draws is not None and training.groups is not None:
+        sampler, shares = _group_bootstrap(training.groups, n_draws, weights)
+        weights = None
+        if shares is not None:
+            row_weights = shares if products is None else shares * products
+    elif n_draws is not None:
         sampler, weights = Bootstrap(n_rows, n_draws, weights), None
     elif weights is None or _are_counts(weights):
         sampler = AllRows(n_rows, counts=weights)
@@ -158,6 +179,23 @@ def make_plan(
         class_weights = unit_weights(class_weights, unit)
         target = target._replace(weight_unit=target.weight_unit * unit)
     return Plan(target, rules, sampler, seed, class_weights, balance_each_tree)
+
+
+def _group_bootstrap(
+    groups: Array, n_draws: int, weights: Array | None
+) -> tuple[GroupBootstrap, Array | None]:
+    """And what each row weighs in the sums: what its group's chance leaves of its weight."""
+    sampler = GroupBootstrap(groups, n_draws, weights)
+    check_tree_size(sampler.n_entries, None)
+    if sampler.most_rows > MAX_TREE_WEIGHT:
+        raise ValueError(
+            f"With these groups a tree could draw {sampler.most_rows:,} rows, but takes at most "
+            f"{MAX_TREE_WEIGHT:,}. Lower max_samples."
+        )
+    shares = (
+        None if weights is None or sampler.chances is None else weights / sampler.chances[groups]
+    )
+    return sampler, None if shares is None or np.all(shares == 1) else shares
 
 
 def check_row_count(n_rows: int) -> None:

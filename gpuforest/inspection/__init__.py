@@ -8,6 +8,7 @@ _EXPORTS: dict[str, tuple[str, ...]] = {
     "description": ("describe",),
     "shap": ("shap_values",),
     "out_of_bag": ("oob_curve", "oob_permutation_importance", "strength_correlation"),
+    "tuning": ("tune_max_features",),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULE_OF)

@@ -7,7 +7,6 @@ import numpy as np
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.core.elementwise import Array
 from gpuforest.engine.bags import Bags
-from gpuforest.engine.sampling import AllRows, Bootstrap, RowSampler
 from gpuforest.estimators.base import TreeModel
 from gpuforest.estimators.forest import AveragingForest
 from gpuforest.estimators.resampling import Bagging
@@ -36,7 +35,7 @@ def training_data(model: Any, X: Any, y: Any) -> TrainingData:
     if matrix.shape[0] != fitted.n_rows:
         raise _other_data_error(f"X had {fitted.n_rows} rows and now has {matrix.shape[0]}")
     training = model._read_training(y, fitted.n_rows, None)
-    given = Fingerprint.of(fitted.digests["X"].whole is not None, X=matrix, y=training.y)
+    given = Fingerprint.of(True, model.n_jobs, X=matrix, y=training.y)
     for name, digest in given.digests.items():
         if digest.differs_from(fitted.digests[name]):
             raise _other_data_error(f"{name} holds other values, or its rows in another order")
@@ -74,16 +73,8 @@ def _bags_of(model: Any) -> tuple[Array | None, Bags]:
             "The classes of zero weight changed between the fits of this warm start, so its trees "
             "have no training rows in common. Fit it afresh."
         )
-    samplers = [(trees, _sampler(draws)) for trees, draws in stages]
+    samplers = [(trees, draws.sampler()) for trees, draws in stages]
     return first.rows, Bags(model._fitted.seed, first.n_rows, samplers)
-
-
-def _sampler(draws: Any) -> RowSampler:
-    if hasattr(draws, "sampler"):
-        return draws.sampler()
-    if draws.n_draws is None:
-        return AllRows(draws.n_rows)
-    return Bootstrap(draws.n_rows, draws.n_draws, draws.weights)
 
 
 def _other_data_error(difference: str) -> ValueError:

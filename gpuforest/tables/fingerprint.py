@@ -1,4 +1,4 @@
-"""Recognise the training data again, so that a warm start does not mix two data sets."""
+"""Recognise the training data again, for a warm start or to tell which rows are out of bag."""
 
 import math
 import zlib
@@ -7,12 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
+from gpuforest.backends.array.primitives import exact_float64
 from gpuforest.backends.workers import runs
 from gpuforest.core.elementwise import Array
-from gpuforest.tables.arrays import on_host
+from gpuforest.core.keys import derive
+from gpuforest.engine.devices import host_workers
+from gpuforest.tables.arrays import device_of, is_on_gpu, namespace_of, on_host
 
 _GLANCE_CELLS = 2**13
-_CELLS_AT_ONCE = 2**20
+_CACHED_CELLS, _GPU_CELLS = 2**16, 2**24  # summed at a time
+_CELLS_PER_THREAD, _MOST_THREADS = 2**20, 8
 
 
 class Digest(NamedTuple):
@@ -31,9 +35,11 @@ class Fingerprint(NamedTuple):
     digests: dict[str, Digest]  # by the name of the argument
 
     @classmethod
-    def of(cls, is_thorough: bool, **arrays: Array | None) -> "Fingerprint":
+    def of(
+        cls, is_thorough: bool, n_jobs: int | None = 1, /, **arrays: Array | None
+    ) -> "Fingerprint":
         given = {name: array for name, array in arrays.items() if array is not None}
-        digests = {name: _digest(array, is_thorough) for name, array in given.items()}
+        digests = {name: _digest(array, is_thorough, n_jobs) for name, array in given.items()}
         return cls(given["X"].shape[0], digests)
 
     def difference_from(self, earlier: "Fingerprint") -> str | None:
@@ -47,15 +53,52 @@ class Fingerprint(NamedTuple):
         return None
 
 
-def _digest(array: Array, is_thorough: bool) -> Digest:
+def _digest(array: Array, is_thorough: bool, n_jobs: int | None) -> Digest:
     n_rows, width = array.shape[0], math.prod(array.shape[1:])
     n_glanced = min(n_rows, max(1, _GLANCE_CELLS // width))
     # Runs of rows, because a GPU hands those over without compiling a kernel.
     starts = sorted({0, (n_rows - n_glanced) // 2, n_rows - n_glanced})
     glance = _checksum(array, [slice(start, start + n_glanced) for start in starts])
-    n_at_once = _CELLS_AT_ONCE * n_rows // max(1, array.size)  # a sparse size is what is stored
-    whole = _checksum(array, runs(n_rows, n_at_once)) if is_thorough else None
-    return Digest(glance, whole)
+    return Digest(glance, _keyed_sum(array, n_jobs) if is_thorough else None)
+
+
+def _keyed_sum(array: Array, n_jobs: int | None) -> int:
+    """Each cell's bits, times an odd key of its row and one of its column, summed modulo 2^64.
+
+    A change of one cell always shows. Zeros add nothing and the order of adding is free, so a
+    sparse table, threads and a GPU all arrive at the same sum.
+    """
+    array = array if array.ndim == 2 else array.reshape(len(array), -1)
+    (n_rows, width), xp, on_gpu = array.shape, namespace_of(array), is_on_gpu(array)
+
+    def odd_keys(purpose: int, start: int, stop: int) -> Array:
+        return (derive(purpose, xp.arange(start, stop, dtype=xp.int64)) | 1).view(xp.uint64)
+
+    def sum_of(rows: slice) -> int:
+        chunk, row_keys = array[rows], odd_keys(1, rows.start, rows.stop)
+        if issparse(chunk):
+            cells = _bits(chunk.data) * column_keys[chunk.indices]
+            return int(cells @ np.repeat(row_keys, np.diff(chunk.indptr)))
+        if on_gpu:
+            return int(((_bits(chunk) * column_keys).sum(axis=1) * row_keys).sum())
+        return int(np.einsum("ij,j->i", _bits(chunk), column_keys) @ row_keys)
+
+    # A sparse size is what is stored.
+    n_at_once = (_GPU_CELLS if on_gpu else _CACHED_CELLS) * n_rows // max(1, array.size)
+    n_threads = 0 if on_gpu else min(_MOST_THREADS, array.size // _CELLS_PER_THREAD)
+    with device_of(array):
+        column_keys = odd_keys(2, 0, width)
+        return sum(host_workers(n_jobs, n_threads).map(sum_of, runs(n_rows, n_at_once))) % 2**64
+
+
+def _bits(cells: Array) -> Array:
+    """As float64, with one zero and one NaN."""
+    xp = namespace_of(cells)
+    values = xp.add(exact_float64(cells) if is_on_gpu(cells) else cells, 0.0, dtype=xp.float64)
+    xp.copyto(values, np.nan, where=xp.isnan(values))
+    bits = values.view(xp.uint64)
+    bits ^= bits >> xp.uint64(32)  # or whole numbers would reach only the highest bits of the sum
+    return bits
 
 
 def _checksum(array: Array, chunks: list[slice]) -> int:

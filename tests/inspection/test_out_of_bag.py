@@ -227,3 +227,17 @@ def test_other_data_and_other_models_are_refused(function):
     ]:
         with pytest.raises(error, match=message):
             function(model.fit(X, VALUES), X, VALUES)
+
+
+@pytest.mark.parametrize("name", ["X", "y"])
+def test_a_default_fit_notices_any_changed_cell_or_swapped_rows(name):
+    rng = np.random.default_rng(2)
+    data = {"X": rng.integers(9, size=(60_000, 40)).astype(np.float32), "y": rng.random(60_000)}
+    model = Regressor(1, max_depth=1).fit(**data)
+    training_data(model.set_params(n_jobs=1), sparse.csc_array(data["X"]), data["y"])
+    changed, swapped = data[name].copy(), data[name].copy()
+    changed.reshape(60_000, -1)[15_000, -1] += 1
+    swapped[[15_000, 15_001]] = swapped[[15_001, 15_000]]
+    for other in changed, swapped:
+        with pytest.raises(ValueError, match=f"{name} holds other values"):
+            training_data(model, **data | {name: other})

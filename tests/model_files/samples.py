@@ -82,6 +82,7 @@ _VARIED = {
         {"oob_score": True, "class_weight": {"ash": 0.3, "birch": 2}, "warm_start": True},
         {"sample_weight": WEIGHTS},
     ),
+    "groups": (gf.RandomForestRegressor, {}, {"groups": np.arange(len(X)) % 7}),
     "two-labels": (gf.RandomForestClassifier, {"voting": "hard"}, {"y": _TWO_LABELS}),
     "two-labels-tree": (gf.DecisionTreeClassifier, {"criterion": "entropy"}, {"y": _TWO_LABELS}),
     "two-quantities": (gf.RandomForestRegressor, {"oob_score": True}, {"y": _TWO_QUANTITIES}),

@@ -96,11 +96,23 @@ def _can_draw(rows: Array | None, weights: Array | None, n_rows: int) -> bool:
     )
 
 
+def _are_groups(groups: Array, n_rows: int) -> bool:
+    are_in_range = len(groups) == n_rows and 0 <= groups.min() <= groups.max() < n_rows
+    return bool(are_in_range and np.bincount(groups).all())
+
+
 _ROWS = {"n_rows": integer(1, 2**62), "rows": optional(array("int64")), "weights": optional(FLOATS)}
 ROW_DRAWS = where(
-    record(RowDraws, **_ROWS, n_draws=optional(COUNT), with_replacement=FLAG),
+    record(
+        RowDraws,
+        **_ROWS,
+        n_draws=optional(COUNT),
+        with_replacement=FLAG,
+        groups=Field("groups", optional(array("int32")), may_be_absent=True),
+    ),
     lambda x: (
-        _can_draw(x.rows, x.weights, x.n_rows)
+        (x.groups is None or _are_groups(x.groups, x.n_rows))
+        and _can_draw(x.rows, x.weights, x.n_rows)
         and (x.with_replacement or (x.n_draws or 0) <= x.n_rows)
     ),
     "cannot be drawn",

@@ -45,12 +45,12 @@ WORKLOADS = {
 
 
 def timed(job: Callable[[], Any], n_runs: int = 1) -> tuple[float, Any]:
-    """The least wall time, and the result."""
+    """The least CPU time, and the result."""
     seconds = []
     for _ in range(n_runs):
-        start = time.perf_counter()
+        start = time.process_time()
         result = job()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
     return min(seconds), result
 
 

@@ -22,8 +22,10 @@ struct Paths {
     const i32* output;
     const i64* first_cell;
     const i32* leaf;
+    const u8* column;
     const double* amount;
     i32 n_outputs;
+    i32 width;
 };
 
 struct Job {
@@ -36,15 +38,15 @@ struct Job {
     double* sums;     // (n_parts, n_outputs, n_features, n_rows)
     i32* nodes;       // (n_tiles, n_levels, NODE_WORDS, WARP)
     double* covers;   // (n_tiles, n_levels, WARP)
-    double* numbers;  // (n_tiles, n_levels * most_groups, POINT_WORDS, WARP)
+    double* numbers;  // (n_tiles, n_levels * most_groups, BELOW + width, WARP)
     i32 n_levels;
     i32 most_groups;
 };
 
 constexpr i32 TILE_ROWS = WARP / LANES;
 constexpr i32 FAILED = 0, FAILS = 1, PASSES = 2;
-constexpr i32 SPLIT = 0, STOP_LEAF = 1, STATE = 2, NODE_WORDS = 3;
-constexpr i32 PRODUCT = 0, BELOW = 1, INVERSE = 2, POINT_WORDS = 3;
+constexpr i32 SPLIT = 0, STOP_LEAF = 1, STATE = 2, PRESENT = 3, NODE_WORDS = 4;
+constexpr i32 PRODUCT = 0, INVERSE = 1, BELOW = 2;  // and one BELOW for each column
 
 // One thread's way through a term. Its stack is interleaved with those of its warp.
 struct Walker {
@@ -64,7 +66,7 @@ struct Walker {
     }
     INLINE double& cover(i32 level) const { return covers[(i64)level * WARP]; }
     INLINE double& number(i32 level, i32 group, i32 word) const {
-        return numbers[(((i64)level * n_groups + group) * POINT_WORDS + word) * WARP];
+        return numbers[(((i64)level * n_groups + group) * (BELOW + paths.width) + word) * WARP];
     }
 
     INLINE void start(i32 its_tree) {
@@ -75,10 +77,10 @@ struct Walker {
         node(0, SPLIT) = 0;
         node(0, STOP_LEAF) = MAX_I32;
         node(0, STATE) = PASSES;
+        node(0, PRESENT) = 0;
         cover(0) = 1.0;
         for (i32 group = 0; group < n_groups; ++group) {
             number(0, group, PRODUCT) = paths.weight[first_point + group * LANES];
-            number(0, group, BELOW) = 0.0;
             number(0, group, INVERSE) = 1.0;
         }
     }
@@ -101,6 +103,7 @@ struct Walker {
         bool side = leaf >= middle;
         i32 child = node(level, SPLIT) = __ldg(paths.children + 2 * split + side);
         node(level, STOP_LEAF) = side ? node(level - 1, STOP_LEAF) : middle;
+        node(level, PRESENT) = 0;
         i32 state = goes_right(split) == side ? PASSES : FAILS;
         node(level, STATE) = state = node(earlier, STATE) == PASSES ? state : FAILED;
         double share = __ldg(paths.share + 2 * split + side);
@@ -111,40 +114,52 @@ struct Walker {
             double step = (state == PASSES ? passing : failing) * number(earlier, group, INVERSE);
             number(level, group, PRODUCT) =
                 number(level - 1, group, PRODUCT) * (state == FAILED ? share : step);
-            number(level, group, BELOW) = 0.0;
             number(level, group, INVERSE) = 1.0 / passing;
         }
         return child >= 0;
     }
 
+    INLINE void add_cell(i32 level, i64 cell) const {
+        i32 column = __ldg(paths.column + cell);
+        node(level, PRESENT) |= 1 << column;
+        for (i32 group = 0; group < n_groups; ++group)
+            number(level, group, BELOW + column) =
+                number(level, group, PRODUCT) * __ldg(paths.amount + cell);
+    }
+
     // Credits the feature of the edge into `level`, and hands what is below it to the parent.
-    INLINE void go_up(i32 level, double* sums, bool is_leaf, double amount) const {
-        i64 split = first_split + node(level - 1, SPLIT);
+    INLINE void go_up(i32 level, double* sums) const {
+        i64 split = first_split + node(level - 1, SPLIT), feature = __ldg(paths.feature + split);
         i32 earlier = __ldg(paths.earlier + split), state = node(level, STATE);
-        double* of_feature = sums + __ldg(paths.feature + split) * job.n_rows;
+        u32 present = node(level, PRESENT), in_parent = node(level - 1, PRESENT);
+        node(level - 1, PRESENT) = in_parent | present;
         for (i32 group = 0; group < n_groups; ++group) {
-            double found =
-                is_leaf ? number(level, group, PRODUCT) * amount : number(level, group, BELOW);
-            number(level - 1, group, BELOW) += found;
             double before = (1.0 - cover(earlier)) * number(earlier, group, INVERSE);
             double slope = state == PASSES ? (1.0 - cover(level)) * number(level, group, INVERSE)
                                            : -1.0 / __ldg(paths.rest + first_point + group * LANES);
-            double gives = found * (state == FAILED ? 0.0 : slope - before);
-            for (i32 distance = LANES / 2; distance > 0; distance /= 2)
-                gives += __shfl_xor_sync(ALL_LANES, gives, distance);
-            if (writes) *of_feature += gives;
+            for (u32 columns = present; columns; columns &= columns - 1) {
+                i32 column = __ffs(columns) - 1;
+                double found = number(level, group, BELOW + column);
+                double& parent = number(level - 1, group, BELOW + column);
+                parent = (in_parent >> column & 1 ? parent : 0.0) + found;
+                double gives = found * (state == FAILED ? 0.0 : slope - before);
+                for (i32 distance = LANES / 2; distance > 0; distance /= 2)
+                    gives += __shfl_xor_sync(ALL_LANES, gives, distance);
+                if (writes) sums[((i64)column * job.n_features + feature) * job.n_rows] += gives;
+            }
         }
     }
 
     INLINE void add_term(i64 term, double* sums) {
         start(paths.tree[term]);
-        i32 level = 0;
-        for (i64 cell = paths.first_cell[term], stop = paths.first_cell[term + 1]; cell < stop;) {
-            i32 leaf = __ldg(paths.leaf + cell);
+        i64 cell = paths.first_cell[term], stop = paths.first_cell[term + 1];
+        for (i32 level = 0, leaf = paths.leaf[cell]; cell < stop;) {
             while (go_down(++level, leaf)) {}
-            go_up(level--, sums, true, __ldg(paths.amount + cell));
-            i32 next_leaf = ++cell < stop ? __ldg(paths.leaf + cell) : MAX_I32;
-            while (level > 0 && next_leaf >= node(level, STOP_LEAF)) go_up(level--, sums, false, 0);
+            while (leaf < node(level, STOP_LEAF)) {
+                add_cell(level, cell);
+                leaf = ++cell < stop ? __ldg(paths.leaf + cell) : MAX_I32;
+            }
+            while (level > 0 && leaf >= node(level, STOP_LEAF)) go_up(level--, sums);
         }
     }
 };
@@ -164,7 +179,7 @@ extern "C" __global__ void add_shapley(Paths paths, Ranking ranking, Job job) {
         row < job.n_rows && lane() % LANES == 0,
         job.nodes + levels * NODE_WORDS * WARP + lane(),
         job.covers + levels * WARP + lane(),
-        job.numbers + levels * job.most_groups * POINT_WORDS * WARP + lane(),
+        job.numbers + levels * job.most_groups * (BELOW + paths.width) * WARP + lane(),
     };
     for (i64 term = paths.first_term[part]; term < paths.first_term[part + 1]; ++term) {
         i64 output = part * paths.n_outputs + paths.output[term];

@@ -10,9 +10,10 @@ training weight that passes the splits on that feature, and `passes` 1 if the ro
 With d features that is a polynomial of degree d - 1, which d / 2 Gauss-Legendre points integrate
 exactly. All factors lie in [0, 1] and all weights are positive, so depth costs no digits.
 
-A *term* is what one tree adds to one output. It lists only the leaves that add something, so a
-class costs time and memory only where it occurs. Runs of terms are *parts*, which are summed apart
-and then in order. They depend on the forest alone, so the threads that share them change nothing.
+A *term* is what one tree adds to up to `TERM_WIDTH` outputs. It has a *cell* for each amount other
+than 0 in a leaf, so a class costs time and memory only where it occurs. Runs of terms are *parts*,
+which are summed apart and then in order. They depend on the forest alone, so the threads that
+share them change nothing.
 """
 
 from collections.abc import Callable
@@ -24,6 +25,7 @@ from gpuforest.core.categories import Ranking
 from gpuforest.core.elementwise import Array
 
 LANES = 8  # quadrature points come in groups of this many
+TERM_WIDTH = 16  # at most 32, as kernels keep a bit for each
 
 
 class Paths(NamedTuple):
@@ -46,15 +48,17 @@ class Paths(NamedTuple):
 
     first_term: Array  # (n_parts + 1,) int64
     tree: Array  # (n_terms,) int32; never a tree without splits
-    output: Array  # (n_terms,) int32
+    output: Array  # (n_terms,) int32; its first
     first_cell: Array  # (n_terms + 1,) int64
-    leaf: Array  # (n_cells,) int32; rising within a term
+    leaf: Array  # (n_cells,) int32; never falls within a term
+    column: Array  # (n_cells,) uint8; counted from the term's first output
     amount: Array  # (n_cells,) float64
 
     ranking: Ranking | None
     n_outputs: int
     n_levels: int  # the nodes on the longest path
     most_groups: int
+    width: int  # of the widest term
 
     @property
     def n_parts(self) -> int:

@@ -10,7 +10,7 @@ from gpuforest.backends.workers import Workers
 from gpuforest.core.categories import ranking_of
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import ClassLeaves, Forest, widen
-from gpuforest.core.shap import LANES, Paths
+from gpuforest.core.shap import LANES, TERM_WIDTH, Paths
 from gpuforest.core.subset import in_groups
 from gpuforest.core.topology import child_places, root_places, split_levels, subtree_sums
 
@@ -43,6 +43,7 @@ class _Traced(NamedTuple):
     output: Array
     n_cells: Array  # (n_terms,)
     leaf: Array
+    column: Array
     amount: Array
     mean: Array  # (1, n_outputs) what they add, on average over the training weight
 
@@ -86,11 +87,13 @@ def trace_paths(trees: SumOfTrees, workers: Workers) -> tuple[Paths, Array]:
         output=traced.output,
         first_cell=first_cell,
         leaf=traced.leaf,
+        column=traced.column,
         amount=traced.amount,
         ranking=ranking_of(forest),
         n_outputs=trees.n_outputs,
         n_levels=int(traced.n_levels.max()),
         most_groups=int(sizes[-1]),
+        width=min(TERM_WIDTH, forest.n_outputs),
     )
     return paths, traced.mean.sum(axis=0)
 
@@ -167,28 +170,37 @@ def _repeats(group: Forest, children: Array, levels: list[Array]) -> tuple[Array
 
 def _terms(
     trees: SumOfTrees, group: Forest, first_tree: int, tree_of_leaf: Array, leaf_share: Array
-) -> tuple[Array, Array, Array, Array, Array, Array]:
-    """The last six fields of `_Traced`."""
+) -> tuple[Array, ...]:
+    """The fields of `_Traced` from `tree` on."""
     start, column, amount = leaf_cells(group)
     leaf = np.repeat(np.arange(group.n_leaves), np.diff(start))
-    own = tree_of_leaf[leaf]
-    factor = trees.factor[first_tree + own]
-    output = trees.first_output[first_tree + own] + column
-    term, weighted = own * trees.n_outputs + output, amount * leaf_share[leaf]
-    mean = np.bincount(output, weighted * factor, trees.n_outputs)
+    own, width, numbers = tree_of_leaf[leaf], group.n_outputs, first_tree + np.arange(group.n_trees)
+    factor, first_output = trees.factor[numbers], trees.first_output[numbers]
+    weighted = amount * leaf_share[leaf]
+    mean = np.bincount(first_output[own] + column, weighted * factor[own], trees.n_outputs)
     if classes := implied_classes(group):
-        amount = amount * factor * ~np.isin(column, [of_output.start for of_output in classes])
+        counts = np.ones(width)
+        counts[[of_output.start for of_output in classes]] = 0.0
+        amount = amount * counts[column]
     else:  # a constant changes no Shapley value, but an offset of 1e9 would cost them digits
-        amount = (amount - np.bincount(term, weighted)[term]) * factor
+        place = own * width + column
+        amount = amount - np.bincount(place, weighted)[place]
+    amount *= (factor * (np.diff(group.leaf_start) > 1))[own]
 
-    kept = np.flatnonzero((amount != 0) & (np.diff(group.leaf_start)[own] > 1))
-    kept = kept[np.argsort(term[kept], stable=True)]
-    opens = np.flatnonzero(np.diff(term[kept], prepend=-1))
+    kept = np.flatnonzero(amount != 0)
+    n_terms = -(-width // TERM_WIDTH)  # of a tree, at most
+    term = own[kept] * n_terms + column[kept] // TERM_WIDTH
+    if n_terms > 1:
+        order = np.argsort(term, stable=True)
+        kept, term = kept[order], term[order]
+    opens = np.flatnonzero(np.diff(term, prepend=-1))
+    tree, number = np.divmod(term[opens], n_terms)
     return (
-        (first_tree + own[kept[opens]]).astype(np.int32),
-        output[kept[opens]].astype(np.int32),
+        numbers[tree].astype(np.int32),
+        (first_output[tree] + number * TERM_WIDTH).astype(np.int32),
         np.diff(opens, append=len(kept)),
-        (leaf - group.leaf_start[own])[kept].astype(np.int32),
+        (leaf - group.leaf_start[own]).astype(np.int32)[kept],
+        (column[kept] % TERM_WIDTH).astype(np.uint8),
         amount[kept],
         mean[None],
     )

@@ -6,6 +6,7 @@ from typing import Any
 # Each name is imported on first use, from the module that it is listed under.
 _EXPORTS: dict[str, tuple[str, ...]] = {
     "description": ("describe",),
+    "interactions": ("InteractionStrength", "interaction_strength"),
     "shap": ("shap_values",),
     "out_of_bag": ("oob_curve", "oob_permutation_importance", "strength_correlation"),
     "tuning": ("tune_max_features",),

@@ -103,6 +103,7 @@ def test_they_are_the_shapley_values_of_all_subsets(cls, y, parameters, backend,
     [
         (gf.RandomForestRegressor, HOLES, Y),
         (gf.RandomForestClassifier, HOLES, LABELS),
+        (gf.RandomForestClassifier, X, (5 * Y).round()),  # more classes than a term holds
         (gf.ExtraTreesClassifier, X, Y > 0),
         (gf.RandomForestRegressor, X, np.c_[Y, X[:, 3]]),
         (gf.GradientBoostingRegressor, X, Y),
@@ -271,7 +272,7 @@ def test_the_kernel_gives_the_bits_of_the_cpu(case, monkeypatch):
         model = gf.RandomForestRegressor(2, bootstrap=False, random_state=0)
     else:
         table, y = frame_and_target()
-        model, y = gf.RandomForestClassifier(3, max_depth=5, random_state=0), y.round().clip(0, 2)
+        model, y = gf.RandomForestClassifier(3, max_depth=5, random_state=0), (5 * y).round()
     expected, base = shap_values(model.set_params(device="cpu").fit(table, y), table[:9])
     runtime = EmulatedRuntime()
     for cls, tolerance in (CudaBackend, 0), (CupyArrayBackend, 1e-13):

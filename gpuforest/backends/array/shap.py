@@ -38,6 +38,7 @@ def _add_cells(paths: Paths, cells: Array, columns: Array, sums: Array, workers:
         x[-LANES * paths.most_groups :] for x in (paths.point, paths.rest, paths.weight)
     )
 
+    output = as_int(paths.output[term]) + as_int(paths.column[cells])
     product = paths.amount[cells][:, None, None] * weight
     for level in range(1, cover.shape[0]):
         product = product * (cover[level, :, None, None] * rest + passes[level, :, :, None] * t)
@@ -47,7 +48,7 @@ def _add_cells(paths: Paths, cells: Array, columns: Array, sums: Array, workers:
         workers.check()
         own = cover[level, :, None]
         if_passing = xp.sum(product * ((1.0 - own) / (own * rest + t))[:, None, :], axis=2)
-        place = as_int(paths.output[term]) * columns.shape[0] + feature[level, :]
+        place = output * columns.shape[0] + feature[level, :]
         places = xp.unique_values(place)
         # A product with ones, since a GPU would scatter floats in no fixed order.
         gives = xp.where(passes[level, ...], if_passing, if_failing)

@@ -1,0 +1,191 @@
+"""How much features act together: the H statistic (Friedman and Popescu, 2008)."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_random_state, check_scalar
+
+from gpuforest.backends.workers import runs
+from gpuforest.core.elementwise import Array
+from gpuforest.core.sparse import row_bytes
+from gpuforest.engine.combine import median_prediction
+from gpuforest.estimators.adaboost import AdaBoostRegressor
+from gpuforest.inspection.scores import forest_of, score_of
+from gpuforest.tables.arrays import beside, on_host, take_rows
+
+_BYTES_AT_ONCE = 2**25
+_ROUNDING = 64 * np.finfo(np.float64).eps  # of the predictions; a smaller effect counts as none
+
+
+@dataclass(frozen=True)
+class InteractionStrength:
+    """H² and the size of the effect. With several outputs, those have a last axis of outputs."""
+
+    features: Array  # (n,) columns of X
+    feature_names: Array | None  # (n,); None unless the model knows names
+    overall: Array  # (n,) H² of each feature against all the rest
+    overall_rms: Array  # (n,) the root mean square of its numerator, in the prediction's units
+    pairs: Array  # (n_pairs, 2) columns of X, by falling `pairwise_rms`
+    pair_names: Array | None  # (n_pairs, 2)
+    pairwise: Array  # (n_pairs,) H² of each pair
+    pairwise_rms: Array  # (n_pairs,)
+
+
+def interaction_strength(
+    model: Any,
+    X: Any,
+    features: Iterable[int | str] | None = None,
+    *,
+    n_paired: int = 5,
+    max_rows: int = 500,
+    random_state: int | np.random.RandomState | None = 0,
+) -> InteractionStrength:
+    """Friedman's H² of each of `features` against the rest, and of pairs of them.
+
+    It is the share of the variance of a joint effect that is not a sum of the separate effects: 0
+    without interaction. A weak pair can have a large share, so read it beside its root mean square.
+    It is measured on what `shap_values` adds up to, and on `predict` for `AdaBoostRegressor`.
+
+    `features` are names or numbers of columns, and None is all. Pairs are formed among the
+    `n_paired` that interact most with the rest. A feature or a pair costs up to `max_rows` ** 2
+    predictions; a longer X is sampled by `random_state`. The results are where X is.
+    """
+    check_scalar(n_paired, "n_paired", Integral, min_val=0)
+    check_scalar(max_rows, "max_rows", Integral, min_val=2)
+    random = check_random_state(random_state)
+    forest, (predict, is_single) = forest_of(model, "interaction_strength"), _predictor(model)
+    names = getattr(model, "feature_names_in_", None)
+    chosen, matrix = _columns(features, names, forest.n_features), model._checked(X)
+    rows = None
+    if matrix.shape[0] > max_rows:
+        rows = np.sort(random.choice(matrix.shape[0], max_rows, replace=False))
+    effects = _Effects(predict, on_host(take_rows(matrix, rows)), forest.on_host().branches.feature)
+
+    overall = effects.stacked(map(effects.against_the_rest, chosen))
+    strongest = np.argsort(-overall[1].max(axis=1), stable=True)[:n_paired]
+    pairs = np.array(list(combinations(chosen[np.sort(strongest)], 2)), np.intp).reshape(-1, 2)
+    pairwise = effects.stacked(map(effects.of_pair, pairs))
+    order = np.argsort(-pairwise[1].max(axis=1), stable=True)
+    pairs, pairwise = pairs[order], pairwise[:, order]
+    if is_single:
+        overall, pairwise = overall[..., 0], pairwise[..., 0]
+    return InteractionStrength(
+        beside(chosen, matrix),
+        None if names is None else names[chosen],
+        *beside(overall, matrix),
+        beside(pairs, matrix),
+        None if names is None else names[pairs],
+        *beside(pairwise, matrix),
+    )
+
+
+def _predictor(model: Any) -> tuple[Callable[[Array], Array], bool]:
+    """A function of the engine's matrix, and whether users get no axis of outputs."""
+    if isinstance(model, AdaBoostRegressor):
+        forest = model._forest
+        step = partial(median_prediction, says=model.estimator_weights_[: forest.n_trees])
+        return partial(model._walk_matrix, step, forest), True
+    score = score_of(model, "interaction_strength")
+    return score.predict, score.is_single
+
+
+def _columns(features: Any, names: Array | None, n_features: int) -> Array:
+    if features is None:
+        return np.arange(n_features)
+    if isinstance(features, str) or not isinstance(features, Iterable):
+        raise TypeError(
+            f"features must be a list of names or numbers of columns. Got {features!r}."
+        )
+    place = {} if names is None else {name: number for number, name in enumerate(names)}
+    columns = []
+    for feature in features:
+        is_number = isinstance(feature, Integral) and not isinstance(feature, bool)
+        if not (0 <= feature < n_features if is_number else feature in place):
+            known = " or one of `feature_names_in_`" if place else ""
+            raise ValueError(
+                f"features holds {feature!r}, which is not a number from 0 to {n_features - 1}{known}."
+            )
+        columns.append(feature if is_number else place[feature])
+    if not columns or len(set(columns)) < len(columns):
+        raise ValueError(f"features must name some columns, each once. Got the columns {columns}.")
+    return np.array(columns, dtype=np.intp)
+
+
+class _Effects:
+    """Partial dependences at the rows of a host sample, each (n_rows, n_outputs) and centred."""
+
+    def __init__(self, predict: Callable[[Array], Array], X: Array, split_features: Array) -> None:
+        self._predict, self._X, self._n_rows = predict, X, X.shape[0]
+        self._is_used = np.bincount(split_features, minlength=X.shape[1]) > 0
+        whole = predict(X).reshape(self._n_rows, -1)
+        # Effects are held relative to these, so that squares neither overflow nor lose digits.
+        self._unit = np.ldexp(1.0, np.frexp(abs(whole).max(axis=0))[1] - 1)
+        self._origin = whole[0] / self._unit
+        self._whole = _centred(whole / self._unit - self._origin)
+        self._none = np.zeros((2, whole.shape[1]))
+        self._alone: dict[int, Array] = {}
+
+    def stacked(self, strengths: Iterable[Array]) -> Array:
+        """H² and the root mean square, as (2, n, n_outputs)."""
+        return np.reshape(list(strengths), (-1, *self._none.shape)).swapaxes(0, 1).copy()
+
+    def against_the_rest(self, feature: int) -> Array:
+        if not self._is_used[feature]:
+            return self._none
+        own, rest = self._dependences([feature])
+        return self._strength(self._whole, own + rest)
+
+    def of_pair(self, pair: Array) -> Array:
+        if not self._is_used[pair].all():
+            return self._none
+        for feature in set(pair) - set(self._alone):
+            self._alone[feature] = self._dependences([feature])[0]
+        return self._strength(self._dependences(pair)[0], sum(self._alone[x] for x in pair))
+
+    def _strength(self, joint: Array, separate: Array) -> Array:
+        excess, spread = (np.sqrt(np.mean(x**2, axis=0)) for x in (joint - separate, joint))
+        excess[excess < _ROUNDING] = 0.0
+        ratio = np.divide(excess, spread, out=np.zeros_like(excess), where=spread > _ROUNDING)
+        return np.stack([ratio**2, excess * self._unit])
+
+    def _dependences(self, features: Any) -> tuple[Array, Array]:
+        """On these features and on all the rest: the two margins of one table of predictions."""
+        X, n_rows = self._X, self._n_rows
+        given = X[:, features].toarray() if sparse.issparse(X) else X[:, features]
+        bits = np.ascontiguousarray(given).view(f"i{given.itemsize}")  # so that NaN equals NaN
+        _, first, setting, counts = np.unique(
+            bits, axis=0, return_index=True, return_inverse=True, return_counts=True
+        )
+        own, rest = np.empty((len(first), len(self._unit))), np.zeros_like(self._whole)
+        setting_bytes = n_rows * (row_bytes(X) + 8 * len(self._unit))
+        for run in runs(len(first), _BYTES_AT_ONCE // setting_bytes):
+            predicted = self._predict(_with_settings(X, features, given[first[run]]))
+            table = predicted.reshape(-1, n_rows, len(self._unit)) / self._unit - self._origin
+            own[run] = table.mean(axis=1)
+            rest += np.sum(table * (counts[run] / n_rows)[:, None, None], axis=0)
+        return _centred(own[setting.ravel()]), _centred(rest)
+
+
+def _with_settings(X: Array, features: Any, settings: Array) -> Array:
+    """A copy of X for each row of `settings`, which gives the values of these features."""
+    values = np.repeat(settings, X.shape[0], axis=0)
+    if not sparse.issparse(X):
+        copies = np.tile(X, (len(settings), 1))
+        copies[:, features] = values
+        return copies
+    others = X.copy()
+    others.data[np.isin(others.indices, features)] = 0
+    rows, places = np.nonzero(values)
+    cells = values[rows, places], (rows, np.asarray(features)[places])
+    given = type(X)(cells, shape=(len(values), X.shape[1]))
+    return others[np.tile(np.arange(X.shape[0]), len(settings))] + given
+
+
+def _centred(x: Array) -> Array:
+    return x - x.mean(axis=0)

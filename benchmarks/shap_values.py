@@ -61,10 +61,11 @@ def measure(X: Any, y: Any, options: argparse.Namespace) -> str:
     model = getattr(gpuforest, name)(options.trees, random_state=0, device=options.device)
     model.fit(X, y).set_params(n_jobs=1)
     twin, rows = gpuforest.to_sklearn(model), X[: options.explained]
-    shap_values(copy.deepcopy(model), rows[:1])  # compiles
+    for n_rows in 1, 2:  # compiles
+        shap_values(copy.deepcopy(model), rows[:n_rows])
     our_first, _ = timed(lambda: shap_values(model, rows[:1]))
     our_one, _ = timed(lambda: shap_values(model, rows[:1]), 5)
-    our_many, (values, _) = timed(lambda: shap_values(model, rows))
+    our_many, (values, base) = timed(lambda: shap_values(model, rows))
 
     setup, explainer = timed(lambda: shap.TreeExplainer(twin))
     one, _ = timed(lambda: explainer.shap_values(rows[:1], check_additivity=False), 3)
@@ -72,11 +73,13 @@ def measure(X: Any, y: Any, options: argparse.Namespace) -> str:
     several, expected = timed(lambda: explainer.shap_values(few, check_additivity=False))
     per_row = our_many / len(rows)
     ratios = (setup + one) / our_first, one / our_one, several / len(few) / per_row
+    predicted = getattr(model, "predict_proba", model.predict)(few)
+    errors = [abs(base + x.sum(axis=1) - predicted).max() for x in (expected, values[: len(few)])]
     depth = max(tree.get_depth() for tree in twin.estimators_)
     return (
         f"{depth:>7}{one * 1e3:>12.2f}{our_one * 1e3:>12.2f}{per_row * 1e3:>12.3f}"
         + "".join(f"{ratio:>11.1f}x" for ratio in ratios)
-        + f"{abs(values[: len(few)] - expected).max():>12.0e}"
+        + "".join(f"{error:>12.0e}" for error in errors)
     )
 
 
@@ -87,8 +90,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--explained", type=positive_integer, default=1_000, help="rows")
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args(arguments)
-    print(f"{'':<21}{'ms per row':^36}{'times as fast as shap':^36}")
-    headings = "shap", "ours, 1", "ours, many", "first call", "1 row", "many rows", "difference"
+    print(f"{'':<21}{'ms per row':^36}{'times as fast as shap':^36}{'error of the sum':^24}")
+    headings = "shap", "ours, 1", "ours, many", "first call", "1 row", "many rows", "shap", "ours"
     print(f"{'workload':<14}{'depth':>7}" + "".join(f"{x:>12}" for x in headings))
     for name, make in WORKLOADS.items():
         print(f"{name:<14}{measure(*make(options.rows), options)}", flush=True)

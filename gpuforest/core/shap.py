@@ -10,10 +10,10 @@ training weight that passes the splits on that feature, and `passes` 1 if the ro
 With d features that is a polynomial of degree d - 1, which d / 2 Gauss-Legendre points integrate
 exactly. All factors lie in [0, 1] and all weights are positive, so depth costs no digits.
 
-A *term* is what one tree adds to up to `TERM_WIDTH` outputs. It has a *cell* for each amount other
-than 0 in a leaf, so a class costs time and memory only where it occurs. Runs of terms are *parts*,
-which are summed apart and then in order. They depend on the forest alone, so the threads that
-share them change nothing.
+A *term* is what those leaves of a tree that need about as many points add to up to `TERM_WIDTH`
+outputs. It has a *cell* for each amount other than 0, so a class costs time and memory only where
+it occurs. Runs of terms are *parts*, which are summed apart and then in order. They depend on the
+forest alone, so the threads that share them change nothing.
 """
 
 from collections.abc import Callable
@@ -40,15 +40,15 @@ class Paths(NamedTuple):
     earlier: Array  # (n_splits,) int32; 1 + the depth of the last split above on its feature, or 0
 
     first_split: Array  # (n_trees,) int64
-    first_group: Array  # (n_trees,) int32; of the tree's points
-    n_groups: Array  # (n_trees,) int32
-    point: Array  # (n_points,) float64; t
+    point: Array  # (n_points,) float64; t, of one rule after another by rising size
     rest: Array  # (n_points,) float64; 1 - t
     weight: Array  # (n_points,) float64
 
     first_term: Array  # (n_parts + 1,) int64
     tree: Array  # (n_terms,) int32; never a tree without splits
     output: Array  # (n_terms,) int32; its first
+    first_group: Array  # (n_terms,) int32; of its points
+    n_groups: Array  # (n_terms,) int32
     first_cell: Array  # (n_terms + 1,) int64
     leaf: Array  # (n_cells,) int32; never falls within a term
     column: Array  # (n_cells,) uint8; counted from the term's first output

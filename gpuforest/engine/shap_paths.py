@@ -37,15 +37,24 @@ class _Traced(NamedTuple):
     middle: Array
     share: Array
     earlier: Array
-    n_distinct: Array  # (n_trees,) the most features on one path
     n_levels: Array  # (1,)
     tree: Array
     output: Array
+    n_groups: Array
     n_cells: Array  # (n_terms,)
     leaf: Array
     column: Array
     amount: Array
     mean: Array  # (1, n_outputs) what they add, on average over the training weight
+
+
+class _Cells(NamedTuple):
+    """Numbered within a group of trees."""
+
+    tree: Array
+    leaf: Array
+    column: Array
+    amount: Array
 
 
 def implied_classes(forest: Forest) -> list[slice]:
@@ -66,8 +75,7 @@ def trace_paths(trees: SumOfTrees, workers: Workers) -> tuple[Paths, Array]:
     pieces = workers.map(lambda i: _trace(trees, groups[i], firsts[i]), range(len(groups)))
     traced = _Traced(*map(np.concatenate, zip(*pieces, strict=True)))
 
-    n_groups = np.maximum(1, -(-traced.n_distinct // (2 * LANES)))
-    sizes, size_of_tree = np.unique(n_groups, return_inverse=True)
+    sizes = np.union1d(traced.n_groups, [1])
     roots, weights = np.concatenate([roots_legendre(LANES * n) for n in sizes], axis=1)
     first_cell = np.concatenate([[0], np.cumsum(traced.n_cells)])
     branches = widen(forest.branches)
@@ -77,8 +85,10 @@ def trace_paths(trees: SumOfTrees, workers: Workers) -> tuple[Paths, Array]:
         share=traced.share,
         earlier=traced.earlier,
         first_split=forest.split_start[:-1],
-        first_group=(np.cumsum(sizes) - sizes)[size_of_tree].astype(np.int32),
-        n_groups=n_groups.astype(np.int32),
+        first_group=(np.cumsum(sizes) - sizes)[np.searchsorted(sizes, traced.n_groups)].astype(
+            np.int32
+        ),
+        n_groups=traced.n_groups,
         point=(1 + roots) / 2,
         rest=(1 - roots) / 2,
         weight=weights / 2,
@@ -120,13 +130,15 @@ def _trace(trees: SumOfTrees, group: Forest, first_tree: int) -> _Traced:
     for level in reversed(levels):
         first_leaf[level] = first_leaf[children[:, 0][level]]
     earlier, n_distinct = _repeats(group, children, levels)
+    numbers = first_tree + np.arange(group.n_trees)
+    cells, mean = _amounts(trees, group, numbers, tree_of_leaf, weight[n_splits:])
     return _Traced(
         first_leaf[children[:, 1]],
         share,
         earlier,
-        np.maximum.reduceat(n_distinct, group.leaf_start[:-1]),
         np.array([len(levels) + 1]),
-        *_terms(trees, group, first_tree, tree_of_leaf, weight[n_splits:]),
+        *_terms(trees, group, numbers, cells, n_distinct),
+        mean[None],
     )
 
 
@@ -168,39 +180,49 @@ def _repeats(group: Forest, children: Array, levels: list[Array]) -> tuple[Array
     return earlier, n_distinct[n_splits:]
 
 
-def _terms(
-    trees: SumOfTrees, group: Forest, first_tree: int, tree_of_leaf: Array, leaf_share: Array
-) -> tuple[Array, ...]:
-    """The fields of `_Traced` from `tree` on."""
+def _amounts(
+    trees: SumOfTrees, group: Forest, numbers: Array, tree_of_leaf: Array, leaf_share: Array
+) -> tuple[_Cells, Array]:
+    """The cells of the trees of these numbers, and the (n_outputs,) mean of what they add."""
     start, column, amount = leaf_cells(group)
     leaf = np.repeat(np.arange(group.n_leaves), np.diff(start))
-    own, width, numbers = tree_of_leaf[leaf], group.n_outputs, first_tree + np.arange(group.n_trees)
-    factor, first_output = trees.factor[numbers], trees.first_output[numbers]
-    weighted = amount * leaf_share[leaf]
-    mean = np.bincount(first_output[own] + column, weighted * factor[own], trees.n_outputs)
+    tree, width, factor = tree_of_leaf[leaf], group.n_outputs, trees.factor[numbers]
+    place = tree * width + column
+    means = np.bincount(place, amount * leaf_share[leaf], group.n_trees * width)
+    outputs = trees.first_output[numbers][:, None] + np.arange(width)
+    mean = np.bincount(outputs.ravel(), means * np.repeat(factor, width), trees.n_outputs)
     if classes := implied_classes(group):
         counts = np.ones(width)
         counts[[of_output.start for of_output in classes]] = 0.0
         amount = amount * counts[column]
     else:  # a constant changes no Shapley value, but an offset of 1e9 would cost them digits
-        place = own * width + column
-        amount = amount - np.bincount(place, weighted)[place]
-    amount *= (factor * (np.diff(group.leaf_start) > 1))[own]
-
+        amount = amount - means[place]
+    amount *= (factor * (np.diff(group.leaf_start) > 1))[tree]
     kept = np.flatnonzero(amount != 0)
-    n_terms = -(-width // TERM_WIDTH)  # of a tree, at most
-    term = own[kept] * n_terms + column[kept] // TERM_WIDTH
-    if n_terms > 1:
-        order = np.argsort(term, stable=True)
-        kept, term = kept[order], term[order]
-    opens = np.flatnonzero(np.diff(term, prepend=-1))
-    tree, number = np.divmod(term[opens], n_terms)
+    return _Cells(tree[kept], leaf[kept], column[kept], amount[kept]), mean
+
+
+def _terms(
+    trees: SumOfTrees, group: Forest, numbers: Array, cells: _Cells, n_distinct: Array
+) -> tuple[Array, ...]:
+    """The fields of `_Traced` from `tree` to `amount`."""
+    # Leaves go together by the power of two of their groups, so a long path is walked only a few times.
+    n_groups = (-(-n_distinct // (2 * LANES)))[cells.leaf]
+    power = np.frexp(np.arange(n_groups.max(initial=0) + 1) - 1.0)[1][n_groups]
+    n_powers, n_blocks = int(power.max(initial=0)) + 1, -(-group.n_outputs // TERM_WIDTH)
+    term = (cells.tree * n_blocks + cells.column // TERM_WIDTH) * n_powers + power
+    term = term.astype(np.min_scalar_type(term.max(initial=0)))  # narrow integers sort by radix
+    order = np.argsort(term, stable=True)
+    n_cells = np.bincount(term)
+    n_cells = n_cells[n_cells > 0]
+    opens = np.cumsum(n_cells) - n_cells
+    tree, column = cells.tree[order[opens]], cells.column[order[opens]]
     return (
         numbers[tree].astype(np.int32),
-        (first_output[tree] + number * TERM_WIDTH).astype(np.int32),
-        np.diff(opens, append=len(kept)),
-        (leaf - group.leaf_start[own]).astype(np.int32)[kept],
-        (column[kept] % TERM_WIDTH).astype(np.uint8),
-        amount[kept],
-        mean[None],
+        (trees.first_output[numbers[tree]] + column - column % TERM_WIDTH).astype(np.int32),
+        np.maximum.reduceat(n_groups[order], opens).astype(np.int32),
+        n_cells,
+        (cells.leaf - group.leaf_start[cells.tree]).astype(np.int32)[order],
+        (cells.column.astype(np.uint8) % TERM_WIDTH)[order],
+        cells.amount[order],
     )

@@ -11,7 +11,7 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.shap import LANES, Paths
 
 _WARP, _THREADS = 32, 128
-_NODE_WORDS, _BELOW = 4, 2  # as in shap.cu
+_NODE_WORDS, _BELOW = 4, 3  # as in shap.cu
 
 
 def add_shapley(
@@ -21,8 +21,8 @@ def add_shapley(
     kernels = Kernels(runtime, "shap.cu", LANES=LANES, CATEGORIES=int(paths.ranking is not None))
     packed = kernels.pack("Paths", paths), kernels.pack("Ranking", paths.ranking or NO_RANKING)
     n_tiles = (parts.stop - parts.start) * n_blocks(n_rows, _WARP // LANES)
-    words, n_numbers = paths.n_levels * _WARP, paths.most_groups * (_BELOW + paths.width)
-    tile_bytes = words * (4 * _NODE_WORDS + 8 + 8 * n_numbers)
+    words, n_numbers = paths.n_levels * _WARP, _BELOW + paths.width
+    tile_bytes = words * (4 * _NODE_WORDS + 8 * n_numbers)
     room = min(tuning.shap_stack_bytes, runtime.free_bytes() // 2)
     at_once = max(1, min(n_tiles, room // tile_bytes))
     job = SimpleNamespace(
@@ -32,10 +32,7 @@ def add_shapley(
         first_part=parts.start,
         sums=sums,
         nodes=xp.empty(at_once * words * _NODE_WORDS, dtype="int32"),
-        covers=xp.empty(at_once * words, dtype="float64"),
         numbers=xp.empty(at_once * words * n_numbers, dtype="float64"),
-        n_levels=paths.n_levels,
-        most_groups=paths.most_groups,
     )
     for tiles in runs(n_tiles, at_once):
         job.first_tile, job.n_tiles = tiles.start, tiles.stop - tiles.start

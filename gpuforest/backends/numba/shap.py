@@ -31,6 +31,8 @@ _FAILED, _FAILS, _PASSES = range(3)
 # An edge's vectors: the product's step in each state, the change of slope in each, and the inverse
 # factor and the slope of a row that passes.
 _STEP, _GIVES, _INVERSE, _SLOPE, _EDGE_VECTORS = 0, 3, 6, 7, 8
+# A node's words. `_PRESENT` has a bit for each column of the term that occurs below it.
+_CHILD, _STOP_LEAF, _FEATURE, _PRESENT, _NODE_WORDS = range(5)
 _PAST_ALL = 2**40  # leaves
 
 
@@ -41,10 +43,8 @@ def prepare_paths(paths: Paths) -> Frame:
 
 
 def add_shapley(paths: Frame, columns: Array, parts: slice, sums: Array, workers: Workers) -> None:
-    n_levels, n_vectors = paths.n_levels, paths.n_levels * paths.most_groups
-    block_rows = max(
-        1, min(_BLOCK_ROWS, columns.shape[1], _STACK_VECTORS // n_vectors // paths.width)
-    )
+    n_levels = paths.n_levels
+    block_rows = min(_BLOCK_ROWS, columns.shape[1], _STACK_VECTORS // (n_levels * paths.width) + 1)
     work = Frame(
         columns=columns,
         n_features=columns.shape[0],
@@ -56,15 +56,12 @@ def add_shapley(paths: Frame, columns: Array, parts: slice, sums: Array, workers
         sums=sums,
         stop=workers.stop,
         # The stack. Level 0 is the root, and every other the edge into a node.
-        split=np.empty(n_levels, dtype=np.int64),
-        stop_leaf=np.empty(n_levels, dtype=np.int64),
-        present=np.empty(n_levels, dtype=np.int64),  # a bit for each column in `below`
+        nodes=np.empty(n_levels * _NODE_WORDS, dtype=np.int64),
         cover=np.empty(n_levels),
         state=np.empty(n_levels * block_rows, dtype=np.int64),
-        edge=_vectors(n_vectors * _EDGE_VECTORS),
-        product=_vectors(n_vectors * block_rows),
-        below=_vectors(n_vectors * block_rows * paths.width),
-        zeros=_vectors(paths.most_groups * block_rows),
+        edges=_vectors(n_levels * _EDGE_VECTORS),
+        product=_vectors(n_levels * block_rows),
+        below=_vectors((n_levels * paths.width + 1) * block_rows),  # the last stay zeros
     )
     _add_parts(paths, work)
     workers.check()
@@ -80,74 +77,76 @@ def _vectors(n: int) -> Array:
 def _add_parts(paths: Frame, work: Frame) -> None:
     for part in range(work.first_part, work.stop_part):
         for first_row in range(0, work.n_rows, work.block_rows):
-            n_rows = 1 if work.is_one_row else least(work.block_rows, work.n_rows - first_row)
             for term in range(paths.first_term[part], paths.first_term[part + 1]):
                 output = part * paths.n_outputs + paths.output[term]
                 sums = advance(work.sums, output * work.n_features * work.n_rows + first_row)
-                _add_term(paths, work, term, advance(work.columns, first_row), n_rows, sums)
+                for group in range(paths.n_groups[term]):
+                    _add_term(paths, work, term, paths.first_group[term] + group, first_row, sums)
                 if is_raised(work.stop):
                     return
 
 
 @pasted
-def _add_term(paths: Frame, work: Frame, term: int, columns: Any, n_rows: int, sums: Any) -> None:
-    tree, level = as_int(paths.tree[term]), as_int(0)
+def _add_term(paths: Frame, work: Frame, term: int, group: int, first_row: int, sums: Any) -> None:
+    """For one group of points and one block of rows."""
+    n_rows = 1 if work.is_one_row else least(work.block_rows, work.n_rows - first_row)
+    tree, level, columns = as_int(paths.tree[term]), as_int(0), advance(work.columns, first_row)
     cell, stop_cell = paths.first_cell[term], paths.first_cell[term + 1]
-    first_split, n_groups = paths.first_split[tree], as_int(paths.n_groups[tree])
-    _start_at_root(paths, work, tree, n_rows)
-    leaf = as_int(paths.leaf[cell])
+    points = load(paths.point, group), load(paths.rest, group), load(paths.failing_slope, group)
+    _start_at_root(work, load(paths.weight, group), n_rows)
+    leaf, node, first_split = as_int(paths.leaf[cell]), work.nodes, paths.first_split[tree]
     while cell < stop_cell and not is_raised(work.stop):
-        child = work.split[level] - first_split
+        child, stop_leaf = node[_CHILD], node[_STOP_LEAF]
         while child >= 0:
             split = first_split + child
             side = as_int(leaf >= paths.middle[split])
             child = as_int(paths.children[2 * split + side])
-            level += 1
-            work.split[level], work.present[level] = first_split + child, 0
-            work.stop_leaf[level] = where(side, work.stop_leaf[level - 1], paths.middle[split])
-            _set_states(paths, work, tree, level, side, columns, n_rows)
-            _go_down(paths, work, tree, level, side, n_rows)
+            stop_leaf = where(side, stop_leaf, paths.middle[split])
+            level, node = level + 1, advance(node, _NODE_WORDS)
+            node[_CHILD], node[_STOP_LEAF] = child, stop_leaf
+            node[_FEATURE], node[_PRESENT] = paths.feature[split], 0
+            _set_states(paths, work, tree, split, side, level, columns, n_rows)
+            _go_down(
+                work, level, paths.earlier[split], paths.share[2 * split + side], points, n_rows
+            )
 
-        while leaf < work.stop_leaf[level]:
+        while leaf < stop_leaf:
             column, amount = as_int(paths.column[cell]), spread(paths.amount[cell])
-            work.present[level] |= 1 << column
-            product = advance(work.product, level * n_groups * n_rows * LANES)
-            below = _below(paths, work, level, column, n_groups * n_rows)
-            for i in range(n_groups * n_rows):
-                store(below, i, load(product, i) * amount)
+            node[_PRESENT] |= 1 << column
+            first = (level * paths.width + column) * n_rows
+            for row in range(n_rows):
+                store(work.below, first + row, load(work.product, level * n_rows + row) * amount)
             cell += 1
             leaf = as_int(paths.leaf[cell]) if cell < stop_cell else _PAST_ALL
 
         # Up to the node that holds the next leaf too, and after the last one to the root.
-        while leaf >= work.stop_leaf[level] and level > 0:
-            _go_up(paths, work, tree, level, n_rows, sums)
-            level -= 1
+        while leaf >= node[_STOP_LEAF] and level > 0:
+            _go_up(paths, work, node, level, n_rows, sums)
+            level, node = level - 1, advance(node, -_NODE_WORDS)
 
 
 @inlined
-def _below(paths: Frame, work: Frame, level: int, column: int, n_vectors: int) -> Any:
-    return advance(work.below, (level * paths.width + column) * n_vectors * LANES)
-
-
-@pasted
-def _start_at_root(paths: Frame, work: Frame, tree: int, n_rows: int) -> None:
-    work.split[0], work.stop_leaf[0], work.cover[0] = paths.first_split[tree], _PAST_ALL, 1.0
-    work.present[0] = 0
+def _start_at_root(work: Frame, weight: Any, n_rows: int) -> None:
+    work.nodes[_CHILD], work.nodes[_STOP_LEAF], work.nodes[_PRESENT] = 0, _PAST_ALL, 0
+    work.cover[0] = 1.0
+    store(work.edges, _INVERSE, spread(1.0))
+    store(work.edges, _SLOPE, spread(0.0))
     for row in range(n_rows):
         work.state[row] = _PASSES
-    for group in range(paths.n_groups[tree]):
-        store(work.edge, group * _EDGE_VECTORS + _INVERSE, spread(1.0))
-        store(work.edge, group * _EDGE_VECTORS + _SLOPE, spread(0.0))
-        weight = load(paths.weight, paths.first_group[tree] + group)
-        for row in range(n_rows):
-            store(work.product, group * n_rows + row, weight)
+        store(work.product, row, weight)
 
 
-@pasted
+@inlined
 def _set_states(
-    paths: Frame, work: Frame, tree: int, level: int, side: int, columns: Any, n_rows: int
+    paths: Frame,
+    work: Frame,
+    tree: int,
+    split: int,
+    side: int,
+    level: int,
+    columns: Any,
+    n_rows: int,
 ) -> None:
-    split = work.split[level - 1]
     feature, threshold = as_int(paths.feature[split]), paths.threshold[split]
     column, missing_right = advance(columns, feature * work.n_rows), paths.missing_left[split] == 0
     state = advance(work.state, level * n_rows)
@@ -159,54 +158,44 @@ def _set_states(
         state[row] = where(earlier[row] == _PASSES, _PASSES - (goes_right ^ side), _FAILED)
 
 
-@pasted
-def _go_down(paths: Frame, work: Frame, tree: int, level: int, side: int, n_rows: int) -> None:
+@inlined
+def _go_down(work: Frame, level: int, earlier: int, share: float, points: Any, n_rows: int) -> None:
     """Work out the edge into `level`, and the product there."""
-    split, n_groups = work.split[level - 1], as_int(paths.n_groups[tree])
-    earlier, share = as_int(paths.earlier[split]), paths.share[2 * split + side]
+    t, rest, failing_slope = points
     cover = work.cover[level] = work.cover[earlier] * share
-    state, product = advance(work.state, level * n_rows), work.product
-    for group in range(n_groups):
-        points, here = paths.first_group[tree] + group, level * n_groups + group
-        edge = advance(work.edge, here * _EDGE_VECTORS * LANES)
-        before = advance(work.edge, (earlier * n_groups + group) * _EDGE_VECTORS * LANES)
-        undo, slope_before = load(before, _INVERSE), load(before, _SLOPE)
-        failing = spread(cover) * load(paths.rest, points)
-        passing = failing + load(paths.point, points)
-        inverse = spread(1.0) / passing
-        slope = spread(1.0 - cover) * inverse
-        store(edge, _INVERSE, inverse)
-        store(edge, _SLOPE, slope)
-        store(edge, _STEP + _FAILED, spread(share))
-        store(edge, _STEP + _FAILS, failing * undo)
-        store(edge, _STEP + _PASSES, passing * undo)
-        store(edge, _GIVES + _FAILS, load(paths.failing_slope, points) - slope_before)
-        store(edge, _GIVES + _PASSES, slope - slope_before)
-        first, above = here * n_rows, (here - n_groups) * n_rows
-        for row in range(n_rows):
-            store(product, first + row, load(product, above + row) * load(edge, _STEP + state[row]))
+    undo = load(work.edges, earlier * _EDGE_VECTORS + _INVERSE)
+    slope_before = load(work.edges, earlier * _EDGE_VECTORS + _SLOPE)
+    failing = spread(cover) * rest
+    inverse = spread(1.0) / (failing + t)
+    slope = spread(1.0 - cover) * inverse
+    edge = advance(work.edges, level * _EDGE_VECTORS * LANES)
+    store(edge, _INVERSE, inverse)
+    store(edge, _SLOPE, slope)
+    store(edge, _STEP + _FAILED, spread(share))
+    store(edge, _STEP + _FAILS, failing * undo)
+    store(edge, _STEP + _PASSES, (failing + t) * undo)
+    store(edge, _GIVES + _FAILS, failing_slope - slope_before)
+    store(edge, _GIVES + _PASSES, slope - slope_before)
+    for here in range(level * n_rows, (level + 1) * n_rows):
+        step = load(edge, _STEP + work.state[here])
+        store(work.product, here, load(work.product, here - n_rows) * step)
 
 
-@pasted
-def _go_up(paths: Frame, work: Frame, tree: int, level: int, n_rows: int, sums: Any) -> None:
+@inlined
+def _go_up(paths: Frame, work: Frame, node: Any, level: int, n_rows: int, sums: Any) -> None:
     """Credit the feature of the edge into `level`, and hand what is below it to the parent."""
-    feature, n_groups = as_int(paths.feature[work.split[level - 1]]), as_int(paths.n_groups[tree])
-    state, present = advance(work.state, level * n_rows), work.present[level]
-    in_parent = work.present[level - 1]
-    work.present[level - 1] = in_parent | present
+    present, in_parent = node[_PRESENT], node[_PRESENT - _NODE_WORDS]
+    node[_PRESENT - _NODE_WORDS] = in_parent | present
+    state = advance(work.state, level * n_rows)
+    gives = advance(work.edges, (level * _EDGE_VECTORS + _GIVES) * LANES)
     while present:
         column = lowest_bit(present)
         present &= present - 1
-        of_feature = advance(sums, (column * work.n_features + feature) * work.n_rows)
-        below = _below(paths, work, level, column, n_groups * n_rows)
-        parent = _below(paths, work, level - 1, column, n_groups * n_rows)
-        so_far = parent if in_parent >> column & 1 else work.zeros
-        for group in range(n_groups):
-            gives = advance(
-                work.edge, ((level * n_groups + group) * _EDGE_VECTORS + _GIVES) * LANES
-            )
-            for row in range(n_rows):
-                i = group * n_rows + row
-                found = load(below, i)
-                store(parent, i, load(so_far, i) + found)
-                of_feature[row] += total(found * load(gives, state[row]))
+        of_feature = advance(sums, (column * work.n_features + node[_FEATURE]) * work.n_rows)
+        first = (level * paths.width + column) * n_rows
+        parent, zeros = first - paths.width * n_rows, paths.n_levels * paths.width * work.block_rows
+        so_far = where(in_parent >> column & 1, parent, zeros)
+        for row in range(n_rows):
+            found = load(work.below, first + row)
+            store(work.below, parent + row, load(work.below, so_far + row) + found)
+            of_feature[row] += total(found * load(gives, state[row]))

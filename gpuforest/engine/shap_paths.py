@@ -80,7 +80,10 @@ def trace_paths(trees: SumOfTrees, workers: Workers) -> tuple[Paths, Array]:
     first_cell = np.concatenate([[0], np.cumsum(traced.n_cells)])
     branches = widen(forest.branches)
     paths = Paths(
-        *map(np.ascontiguousarray, branches[:4]),
+        feature=np.ascontiguousarray(branches.feature),
+        threshold=np.ascontiguousarray(branches.threshold),
+        missing_left=np.ascontiguousarray(branches.missing_left),
+        children=np.ascontiguousarray(branches.children),
         middle=traced.middle,
         share=traced.share,
         earlier=traced.earlier,
@@ -204,9 +207,9 @@ def _amounts(
 
 def _terms(
     trees: SumOfTrees, group: Forest, numbers: Array, cells: _Cells, n_distinct: Array
-) -> tuple[Array, ...]:
+) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
     """The fields of `_Traced` from `tree` to `amount`."""
-    # Leaves go together by the power of two of their groups, so a long path is walked only a few times.
+    # Leaves whose groups are within a power of two go together, so no path is walked many times.
     n_groups = (-(-n_distinct // (2 * LANES)))[cells.leaf]
     power = np.frexp(np.arange(n_groups.max(initial=0) + 1) - 1.0)[1][n_groups]
     n_powers, n_blocks = int(power.max(initial=0)) + 1, -(-group.n_outputs // TERM_WIDTH)

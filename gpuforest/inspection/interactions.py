@@ -76,12 +76,14 @@ def interaction_strength(
     if is_single:
         overall, pairwise = overall[..., 0], pairwise[..., 0]
     return InteractionStrength(
-        beside(chosen, matrix),
-        None if names is None else names[chosen],
-        *beside(overall, matrix),
-        beside(pairs, matrix),
-        None if names is None else names[pairs],
-        *beside(pairwise, matrix),
+        features=beside(chosen, matrix),
+        feature_names=None if names is None else names[chosen],
+        overall=beside(overall[0], matrix),
+        overall_rms=beside(overall[1], matrix),
+        pairs=beside(pairs, matrix),
+        pair_names=None if names is None else names[pairs],
+        pairwise=beside(pairwise[0], matrix),
+        pairwise_rms=beside(pairwise[1], matrix),
     )
 
 
@@ -109,7 +111,8 @@ def _columns(features: Any, names: Array | None, n_features: int) -> Array:
         if not (0 <= feature < n_features if is_number else feature in place):
             known = " or one of `feature_names_in_`" if place else ""
             raise ValueError(
-                f"features holds {feature!r}, which is not a number from 0 to {n_features - 1}{known}."
+                f"features holds {feature!r}, which is not a number from 0 to "
+                f"{n_features - 1}{known}."
             )
         columns.append(feature if is_number else place[feature])
     if not columns or len(set(columns)) < len(columns):

@@ -19,7 +19,8 @@ def shap_values(model: Any, X: Any) -> tuple[Array, Any]:
     outputs they are (n_rows, n_features, n_outputs) and (n_outputs,).
     `base + values.sum(axis=1)` is
 
-    - `predict` or `predict_proba` of a tree, a forest or bagging;
+    - `predict` or `predict_proba` of a tree, a forest or bagging, and for a quantile forest
+      `predict(X, quantiles="mean")`;
     - `decision_function` of a boosted classifier, and `predict` of `GradientBoostingRegressor`;
     - the mean path length in an `IsolationForest`, so that anomalies have negative values.
 

@@ -37,7 +37,7 @@ def ranked_features(forest: Forest | None) -> list[int]:
 
 def in_own_order(tree: Any, schema: Schema) -> tuple[Any, Schema]:
     """A single tree that splits on level numbers, and the schema that lists levels to match."""
-    forest, columns = tree._forest.on_host(), list(schema.columns)
+    forest, columns = tree._forest.on_host(), dict(schema.special)
     threshold = forest.branches.threshold.copy()
     for feature in ranked_features(forest):
         ranks = level_ranks(forest, 0, feature)
@@ -50,7 +50,7 @@ def in_own_order(tree: Any, schema: Schema) -> tuple[Any, Schema]:
     tree._fitted = tree._fitted._replace(
         forest=forest.replaced(branches=branches, level_orders=None)
     )
-    return tree, Schema(tuple(columns))
+    return tree, schema.with_columns(columns)
 
 
 def behind_encoder(theirs: Any, schema: Schema) -> Any:

@@ -28,7 +28,7 @@ def column_names(X: Any) -> Array | None:
 
 def column_attributes(schema: Schema) -> dict[str, Any]:
     """What a fit with this schema sets on its estimator."""
-    attributes = {"_schema": schema, "n_features_in_": len(schema.columns)}
+    attributes = {"_schema": schema, "n_features_in_": schema.n_features}
     if schema.names is None:
         return attributes
     return attributes | {"feature_names_in_": np.array(schema.names, dtype=object)}

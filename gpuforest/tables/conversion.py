@@ -35,9 +35,9 @@ _NO_NUDGES = np.empty((0, 3))
 
 
 def learn_column(
-    name: str | None, cells: Cells, rows: Array | None, is_marked: bool, orders_all: bool
+    cells: Cells, rows: Array | None, is_marked: bool, orders_all: bool
 ) -> tuple[Column, Array]:
-    """The column as these rows show it, and the numbers of all rows."""
+    """The column, unnamed, as these rows show it, and the numbers of all rows."""
     if cells.kind == OBJECTS and (not is_marked or holds_clocks(cells)):
         cells = decoded(cells)
     if cells.kind in CLOCK_KINDS and is_marked:
@@ -48,16 +48,16 @@ def learn_column(
     if is_marked or cells.kind in LEVEL_KINDS:
         cells = levels.as_levels(cells)
         if cells.kind == ORDERED and not is_marked:
-            column = Column(name, ORDERED, levels.declared_levels(cells))
+            column = Column(None, ORDERED, levels.declared_levels(cells))
         else:
             kind = ORDERED if orders_all else CATEGORY
-            column = Column(name, kind, levels.sorted_levels(cells.of_rows(rows)))
+            column = Column(None, kind, levels.sorted_levels(cells.of_rows(rows)))
         if column.levels:
             return column, levels.level_numbers(cells, _number_of(column))
     elif _has_values(kept := cells.of_rows(rows)):
-        column = keeping_apart(Column(name, cells.kind), kept)
+        column = keeping_apart(Column(kind=cells.kind), kept)
         return column, numbers_of(cells, column.origin, _nudges_of(column))
-    return Column(name, EMPTY), _nothing(len(cells.values))
+    return Column(kind=EMPTY), _nothing(len(cells.values))
 
 
 def convert_column(schema: Schema, feature: int, cells: Cells) -> Array:

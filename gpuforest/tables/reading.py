@@ -38,23 +38,22 @@ def learn_table(
     """
     plain = Schema.of_numbers(source.shape[1], names)
     marked = marked_features(categorical_features, source.shape[1], plain.names or source.names)
-    columns, orders_all = list(plain.columns), categorical_features is None
+    columns: dict[int, Column] = {}
+    orders_all = categorical_features is None
 
     def learn(feature: int) -> Array:
-        given = columns[feature].name, source.cells(feature, is_fit=True), rows
-        columns[feature], numbers = learn_column(*given, feature in marked, orders_all)
+        cells = source.cells(feature, is_fit=True)
+        columns[feature], numbers = learn_column(cells, rows, feature in marked, orders_all)
         return numbers
 
     if isinstance(source, ArraySource):
         special = sorted({*marked, *long_integer_features(source.grid)})
         matrix = _from_array(source.grid, special, _naming(learn, source, plain), is_fit=True)
     elif not marked and (block := source.block()) and not _may_have_rounded(*block):
-        matrix = block[0]
-        for feature, kind in _kinds_in_block(*block, rows).items():
-            columns[feature] = Column(columns[feature].name, kind)
+        matrix, columns = block[0], _columns_in_block(*block, rows)
     else:
         matrix = _filled(source.shape, _naming(learn, source, plain))
-    return Schema(tuple(columns)), matrix
+    return plain.with_columns(columns), matrix
 
 
 def matrix_for(X: Any, schema: Schema, owner: str = "the model") -> Array:
@@ -63,7 +62,7 @@ def matrix_for(X: Any, schema: Schema, owner: str = "the model") -> Array:
     Columns count by position. `columns.check_column_names` compares their names.
     """
     source = open_source(X)
-    check_column_count(source.shape[1], len(schema.columns), owner)
+    check_column_count(source.shape[1], schema.n_features, owner)
     if isinstance(source, ArraySource):
         if schema.is_plain and source.grid.dtype.kind in "biuf":
             return as_floats(source.grid)
@@ -151,14 +150,14 @@ def _may_have_rounded(matrix: Array, letters: Array) -> bool:
     return bool(np.any(largest[is_integer] >= LARGEST_EXACT_INTEGER))
 
 
-def _kinds_in_block(matrix: Array, letters: Array, rows: Array | None) -> dict[int, str]:
-    """Of the columns that are not numbers."""
-    kinds = dict.fromkeys(np.flatnonzero(letters == "b").tolist(), BOOLEAN)
+def _columns_in_block(matrix: Array, letters: Array, rows: Array | None) -> dict[int, Column]:
+    """Those that are not numbers."""
+    columns = dict.fromkeys(np.flatnonzero(letters == "b").tolist(), Column(kind=BOOLEAN))
     kept = slice(None) if rows is None else rows
     for feature in np.flatnonzero(np.isnan(matrix[0 if rows is None else rows[0]])).tolist():
         if np.isnan(matrix[kept, feature]).all():
-            kinds[feature] = EMPTY
-    return kinds
+            columns[feature] = Column(kind=EMPTY)
+    return columns
 
 
 def _has_kinds(letters: Array, schema: Schema) -> bool:

@@ -1,6 +1,5 @@
 """What a model knows of its columns: all that it takes to turn a table into the engine's matrix."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,7 +23,6 @@ EMPTY = "empty"  # NaN. The fit saw no value, so no tree reads it and any kind i
 
 CLOCK_KINDS = (DATETIME, ZONED, DURATION, TIME)
 LEVEL_KINDS = (CATEGORY, ORDERED)
-KINDS = (NUMBER, BOOLEAN, *LEVEL_KINDS, *CLOCK_KINDS, EMPTY)
 
 Level = str | int | float
 
@@ -43,44 +41,59 @@ class Column(NamedTuple):
         return self.kind in (NUMBER, BOOLEAN, EMPTY) and not self.origin and not self.nudges
 
 
-_UNNAMED = Column()  # shared, since a sparse table may have millions
+_NUMBERS = Column()
 
 
 @dataclass(frozen=True)
 class Schema:
-    columns: tuple[Column, ...]
+    """A sparse table may have millions of columns, so those of plain numbers take no room."""
+
+    n_features: int
+    names: tuple[Any, ...] | None
+    details: Mapping[int, Column]  # `special`, but without names, so that features may share one
 
     @classmethod
     def of_numbers(cls, n_features: int, names: Iterable[str] | None = None) -> Self:
-        return cls((_UNNAMED,) * n_features if names is None else tuple(map(Column, names)))
+        return cls(n_features, None if names is None else tuple(names), {})
+
+    def with_columns(self, columns: Mapping[int, Column]) -> "Schema":
+        """With these features' kinds, levels and so on. Names stay as they are."""
+        shared: dict[Column, Column] = {}
+        details = {}
+        for feature, column in sorted({**self.details, **columns}.items()):
+            if (unnamed := Column(None, *column[1:])) != _NUMBERS:
+                details[feature] = shared.setdefault(unnamed, unnamed)
+        return Schema(self.n_features, self.names, details)
 
     @cached_property
-    def names(self) -> tuple[Any, ...] | None:
-        return None if self.columns[0].name is None else tuple(c.name for c in self.columns)
+    def columns(self) -> tuple[Column, ...]:
+        columns = [_NUMBERS] * self.n_features if self.names is None else [*map(Column, self.names)]
+        for feature, column in self.special.items():
+            columns[feature] = column
+        return tuple(columns)
 
     @cached_property
     def special(self) -> dict[int, Column]:
         """The columns that are more than plain numbers, by feature."""
-        usual = _UNNAMED[1:]
-        return {f: c for f, c in enumerate(self.columns) if c is not _UNNAMED and c[1:] != usual}
+        return {f: Column(self.name_of(f), *c[1:]) for f, c in self.details.items()}
 
     @cached_property
     def is_plain(self) -> bool:
         """Whether an array of numbers is the engine's matrix as it stands."""
-        return all(column.is_plain for column in self.special.values())
+        return all(column.is_plain for column in self.details.values())
 
     @property
     def categorical(self) -> list[int]:
         """The features whose levels have no order."""
-        return [feature for feature, column in self.special.items() if column.kind == CATEGORY]
+        return [feature for feature, column in self.details.items() if column.kind == CATEGORY]
 
     @property
     def n_levels(self) -> Array | None:
         """`Target.n_levels`."""
         if not (features := self.categorical):
             return None
-        counts = np.zeros(len(self.columns), dtype=np.int32)
-        counts[features] = [len(self.columns[feature].levels) for feature in features]
+        counts = np.zeros(self.n_features, dtype=np.int32)
+        counts[features] = [len(self.details[feature].levels) for feature in features]
         return counts
 
     @cached_property
@@ -88,53 +101,32 @@ class Schema:
         """A cache, by feature, of what finds its levels fast."""
         return {}
 
+    def name_of(self, feature: int) -> str | None:
+        return None if self.names is None else self.names[feature]
+
     def label(self, feature: int) -> str:
         """The column, as a message names it."""
-        name = self.columns[feature].name
+        name = self.name_of(feature)
         return f"Column {feature if name is None else name!r}"
 
     def difference_from(self, earlier: "Schema") -> str | None:
         """How equal matrices of the two would stand for different tables."""
-        for feature in sorted(self.special.keys() | earlier.special.keys()):
-            now, before = self.columns[feature], earlier.columns[feature]
-            if now[1:] != before[1:] and not (now.is_plain and before.is_plain):
+        for feature in sorted(self.details.keys() | earlier.details.keys()):
+            now, before = (x.details.get(feature, _NUMBERS) for x in (self, earlier))
+            if now != before and not (now.is_plain and before.is_plain):
                 return (
                     f"{self.label(feature).replace('C', 'c', 1)} has another kind or other levels"
                 )
         return None
 
-    def of_features(self, features: Iterable[int]) -> "Schema":
-        return Schema(tuple(self.columns[feature] for feature in features))
-
-    def to_json(self) -> dict[str, Any]:
-        """Dicts, lists, text and finite numbers. A column of plain numbers costs only its name."""
-        special = [
-            [f, c.kind, list(c.levels), c.origin, list(map(list, c.nudges))]
-            for f, c in self.special.items()
-        ]
-        names = self.names and list(self.names)
-        return {"n_features": len(self.columns), "names": names, "special": special}
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        """The reverse of `to_json`. Anything else raises a ValueError."""
-        try:
-            n_features, names = data["n_features"], data["names"]
-            columns = list(cls.of_numbers(n_features, names).columns)
-            is_valid = len(columns) == n_features > 0
-            is_valid &= all(isinstance(name, str) for name in names or ())
-            for feature, kind, levels, origin, nudges in data["special"]:
-                steps = tuple((float(a), float(b), float(c)) for a, b, c in nudges)
-                columns[feature] = Column(columns[feature].name, kind, tuple(levels), origin, steps)
-                is_valid &= feature >= 0 and _is_valid(columns[feature])
-        except (LookupError, TypeError, ValueError, OverflowError, MemoryError) as error:
-            raise ValueError(f"The schema is malformed: {error!r}.") from error
-        if not is_valid:
-            raise ValueError("The schema is malformed: its columns contradict themselves.")
-        return cls(tuple(columns))
+    def of_features(self, features: Array) -> "Schema":
+        pool = np.asarray(features).tolist()
+        names = self.names and tuple(self.names[feature] for feature in pool)
+        details = {new: self.details[old] for new, old in enumerate(pool) if old in self.details}
+        return Schema(len(pool), names, details)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema.from_json, (self.to_json(),)  # without the caches
+        return Schema, (self.n_features, self.names, self.details)  # without the caches
 
 
 def schema_of(model: Any) -> Schema:
@@ -143,18 +135,4 @@ def schema_of(model: Any) -> Schema:
     schema = getattr(model, "_schema", None)
     return schema or Schema.of_numbers(
         model.n_features_in_, getattr(model, "feature_names_in_", None)
-    )
-
-
-def _is_valid(column: Column) -> bool:
-    _, kind, levels, origin, nudges = column
-    return (
-        kind in KINDS
-        and (kind in LEVEL_KINDS) == bool(levels)
-        and all(isinstance(level, str | int) or math.isfinite(level) for level in levels)
-        and len(set(levels)) == len(levels)
-        and isinstance(origin, int)
-        and abs(origin) < 2**128
-        and list(nudges) == sorted(nudges)
-        and bool(np.isfinite(nudges).all())
     )

@@ -15,6 +15,7 @@ import pytest
 import safetensors.numpy
 import sklearn
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn import ensemble
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
@@ -26,6 +27,7 @@ from emulator import EmulatedRuntime
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.engine import devices
 from gpuforest.io.model_file import read_notes
+from gpuforest.tables.schema import schema_of
 from model_files.samples import (
     CASES,
     LABELS,
@@ -272,3 +274,15 @@ def test_a_file_and_a_pickle_take_a_quarter_of_scikit_learns_pickle(task, path):
     theirs = getattr(ensemble, name)(20, random_state=0).fit(table, y)
     gf.save(ours, path)
     assert max(path.stat().st_size, len(pickle.dumps(ours))) <= len(pickle.dumps(theirs)) / 4
+
+
+def test_a_column_takes_room_only_for_what_sets_it_apart(path):
+    def size(table):
+        model = gf.DecisionTreeRegressor(backend="array", max_depth=1).fit(table, [0, 1])
+        assert schema_of(reloaded(model, path)) == schema_of(model)
+        return path.stat().st_size
+
+    least = size(np.eye(2))
+    assert size(sparse.eye_array(2, 50_000, format="csr")) < least + 50
+    flags = pd.DataFrame(np.eye(2, 1000, dtype=bool), columns=[f"{n:07}" for n in range(1000)])
+    assert size(flags) < least + 1000 * len('"0000000",k') + 100

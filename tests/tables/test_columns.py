@@ -15,8 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from gpuforest.io.model_file.columns import SCHEMA
+from gpuforest.io.model_file.forms import Misfit, Place
 from gpuforest.tables.reading import learn_table, matrix_for
-from gpuforest.tables.schema import Column, Schema
+from gpuforest.tables.schema import Column
 from gpuforest.tables.sources import open_source
 
 pytestmark = pytest.mark.filterwarnings("error")  # such as a library's deprecations
@@ -260,7 +262,8 @@ def test_64_bit_values_stay_apart_and_in_order(values):
         schema, numbers = learn(make(gapped))
         assert np.all(np.diff(numbers[:-1]) > 0)
         assert np.isnan(numbers[-1])
-        schema = Schema.from_json(json.loads(json.dumps(schema.to_json(), allow_nan=False)))
+        at = Place({})
+        schema = SCHEMA.read(json.loads(json.dumps(SCHEMA.write(schema, at), allow_nan=False)), at)
         assert_array_equal(convert(make(values), schema), numbers[:-1])
         assert_array_equal(convert(make(values[-1:]), schema), numbers[-2:-1])
         assert np.all(np.diff(convert(make(between), schema)) >= 0)
@@ -297,13 +300,25 @@ def test_a_pickled_schema_leaves_its_caches_behind():
     before = pickle.dumps(schema)
     convert(pd.Series(TEXT), schema)
     assert pickle.dumps(schema) == before
-    assert pickle.loads(before) == Schema((Column("x", "category", ("apple", "pear")),))
+    assert pickle.loads(before).columns == (Column("x", "category", ("apple", "pear")),)
 
 
 @pytest.mark.parametrize(
-    "special",
-    [[1, "number", [], 0, []], [0, "odd", [], 0, []], [0, "category", ["a", "a"], 0, []], [0]],
+    ("kinds", "names", "feature", "levels"),
+    [
+        ([0], None, 1, []),
+        ([99], None, 0, []),
+        ([0, 0, 0], None, 0, []),
+        ([0], ["a"], 0, []),
+        ([0], ["a", 1], 0, []),
+        ([0], None, 0, ["a"]),
+        ([2], None, 0, ["a", "a"]),
+        ([2], None, 0, [None]),
+        ([2, 2], None, 0, ["a"]),
+    ],
 )
-def test_a_malformed_schema_is_refused(special):
-    with pytest.raises(ValueError, match="malformed"):
-        Schema.from_json({"n_features": 1, "names": None, "special": [special]})
+def test_a_malformed_schema_is_refused(kinds, names, feature, levels):
+    details = [{"feature": feature, "levels": levels, "origin": 0, "nudges": []}]
+    stored = {"n_features": 2, "names": names, "kinds": "kinds", "details": details}
+    with pytest.raises(Misfit, match="is not valid"):
+        SCHEMA.read(stored, Place({"kinds": np.array(kinds, dtype=np.uint8)}))

@@ -9,16 +9,15 @@ from gpuforest.core.forest import ClassLeaves, MeanLeaves
 from gpuforest.core.subset import trees_between
 from gpuforest.engine.losses import Binomial, ClassLoss
 from gpuforest.estimators.base import TreeModel
+from gpuforest.io.model_file.estimator import shows_own_names
 from gpuforest.io.model_file.forms import Place
 
 
 def columns(model: Any, at: Place) -> None:
     forest, schema = model._forest, model._schema
-    at.require(len(schema.columns) == model.n_features_in_, "miscounts its features")
-    names: Any = getattr(model, "feature_names_in_", None)
-    if names is not None:
-        is_text = names.ndim == 1 and all(isinstance(name, str) for name in names)
-        at.require(is_text and tuple(names) == schema.names, "names other columns than its schema")
+    at.require(schema.n_features == model.n_features_in_, "miscounts its features")
+    if hasattr(model, "feature_names_in_"):
+        at.require(shows_own_names(vars(model)), "names other columns than its schema")
     if forest is None:
         at.require(getattr(model, "_clones", None), "has no trees")
         return

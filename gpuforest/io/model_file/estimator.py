@@ -2,9 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn import config_context
 
 from gpuforest.estimators.parameters import ParameterError, check_parameter, parameters_of
@@ -19,11 +21,13 @@ from gpuforest.io.model_file.forms import (
     write_fields,
 )
 from gpuforest.io.model_file.values import VALUE, instance_of
+from gpuforest.tables.columns import column_attributes
 
 Check = Callable[[Any, Place], None]
 
 # What scikit-learn's `set_output` and `set_fit_request` leave in an estimator.
 _OUTPUT, _REQUESTS = "_sklearn_output_config", "_metadata_request"
+_NAMES = "feature_names_in_"
 _AS_IT_IS = Form(lambda value, at: value, lambda data, at: data)
 _ESTIMATOR = record(
     dict,
@@ -82,6 +86,8 @@ def estimator_form(kinds: Mapping[str, Kind]) -> Form:
         stored: dict[str, Any] = {"kind": name, "parameters": parameters}
         state.pop("_parent_callback_ctx", None)  # scikit-learn lends this for the length of a fit
         stored |= _settings(state.pop(_OUTPUT, {}), state.pop(_REQUESTS, None))
+        if shows_own_names(state):
+            state[_NAMES] = True  # the schema has them, and they may be most of a file
         stored["state"] = write_fields(kinds[name].state, state, at / "state") or None
         return _ESTIMATOR.write(stored, at)
 
@@ -93,11 +99,23 @@ def estimator_form(kinds: Mapping[str, Kind]) -> Form:
         _set_up(model, stored, at)
         if stored["state"] is not None:
             vars(model).update(read_fields(state, stored["state"], at / "state"))
+            if vars(model).get(_NAMES) is True:
+                vars(model)[_NAMES] = column_attributes(model._schema).get(_NAMES)
             for check in checks:
                 check(model, at / "state")
         return model
 
     return Form(write, read)
+
+
+def shows_own_names(state: Mapping[str, Any]) -> bool:
+    """Whether these attributes have a `feature_names_in_` that agrees with their schema."""
+    names = state.get(_NAMES)
+    if not isinstance(names, np.ndarray) or names.ndim != 1:
+        return False
+    with suppress(ValueError):  # an array among them cannot be compared with text
+        return tuple(names.tolist()) == state["_schema"].names
+    return False
 
 
 @cache

@@ -20,7 +20,7 @@ from gpuforest.estimators import (
 )
 from gpuforest.estimators.members import Stage
 from gpuforest.estimators.stagewise import History
-from gpuforest.io.model_file import checks, records
+from gpuforest.io.model_file import checks, columns, records
 from gpuforest.io.model_file.estimator import Check, Kind, estimator_form
 from gpuforest.io.model_file.forms import (
     COUNT,
@@ -75,8 +75,8 @@ _COMMON = part(
     checks.columns,
     fit=Field("_fitted", records.FITTED),
     n_features=Field("n_features_in_", COUNT),
-    feature_names=maybe("feature_names_in_", instance_of(np.ndarray)),
-    schema=Field("_schema", records.SCHEMA),
+    feature_names=maybe("feature_names_in_", instance_of(np.ndarray, bool)),
+    schema=Field("_schema", columns.SCHEMA),
     device=Field("device_", TEXT),
 )
 CLASSES = part(

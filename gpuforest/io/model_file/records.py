@@ -31,7 +31,6 @@ from gpuforest.io.model_file.forms import (
 )
 from gpuforest.io.model_file.trees import FOREST
 from gpuforest.io.model_file.values import VALUE, instance_of
-from gpuforest.tables import schema
 from gpuforest.tables.fingerprint import Digest, Fingerprint
 
 NUMBER = instance_of(float)
@@ -190,52 +189,4 @@ CONSTANT = _dummy(
     ),
     lambda x: {"strategy": x.strategy, "quantile": x.quantile, "value": x.constant_},
     _constant,
-)
-
-
-# The columns. A kind is stored as its place in this list, so new ones go at the end.
-
-_COLUMN_KINDS = (
-    schema.NUMBER,
-    schema.BOOLEAN,
-    schema.CATEGORY,
-    schema.ORDERED,
-    schema.DATETIME,
-    schema.ZONED,
-    schema.DURATION,
-    schema.TIME,
-    schema.EMPTY,
-)
-_DETAILS = record(
-    dict, feature=integer(), levels=instance_of(list), origin=instance_of(int), nudges=VALUE
-)
-
-
-def _stored_schema(known: schema.Schema) -> dict[str, Any]:
-    kinds, details = np.zeros(len(known.columns), dtype=np.uint8), []
-    for feature, (_, kind, levels, origin, nudges) in known.special.items():
-        kinds[feature] = _COLUMN_KINDS.index(kind)
-        steps = list(map(list, nudges))
-        details.append({"feature": feature, "levels": [*levels], "origin": origin, "nudges": steps})
-    return {"names": known.names and list(known.names), "kinds": kinds, "details": details}
-
-
-def _schema_of(stored: dict[str, Any]) -> schema.Schema:
-    kinds, details = stored["kinds"], stored["details"]
-    if not {x["feature"] for x in details}.issuperset(np.flatnonzero(kinds).tolist()):
-        raise ValueError("a column lacks its details")
-    special = [
-        [x["feature"], _COLUMN_KINDS[kinds[x["feature"]]], x["levels"], x["origin"], x["nudges"]]
-        for x in details
-    ]
-    whole = {"n_features": len(kinds), "names": stored["names"], "special": special}
-    return schema.Schema.from_json(whole)
-
-
-SCHEMA = converted(
-    record(
-        dict, names=optional(instance_of(list)), kinds=array("uint8"), details=list_of(_DETAILS)
-    ),
-    _stored_schema,
-    _schema_of,
 )

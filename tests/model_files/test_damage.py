@@ -190,3 +190,15 @@ def test_no_number_in_the_document_makes_loading_allocate(case, path):
         assert tracemalloc.get_traced_memory()[1] < 2**23
     finally:
         tracemalloc.stop()
+
+
+def test_each_wrong_rank_of_a_level_is_refused(path):
+    document, arrays = container.read_file(model_path("frame"))
+    name = document["model"]["state"]["fit"]["forest"]["level_orders"]["ranks"]["plain"]
+    ranks = arrays[name]
+    for place, step in np.ndindex(len(ranks), 3):
+        arrays[name] = ranks.copy()
+        arrays[name][place] += (-1, 1, 100)[step]
+        container.write_file(path, document, arrays)
+        with pytest.raises(ModelFileError, match="level_orders"):
+            gf.load(path)

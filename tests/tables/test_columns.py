@@ -307,6 +307,8 @@ def test_a_pickled_schema_leaves_its_caches_behind():
     ("kinds", "names", "feature", "levels"),
     [
         ([0], None, 1, []),
+        ([0], None, -1, []),
+        ([2], None, 0, "ab"),
         ([99], None, 0, []),
         ([0, 0, 0], None, 0, []),
         ([0], ["a"], 0, []),

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.core.elementwise import Array
 from gpuforest.io.model_file.forms import (
     COUNT,
     Field,
+    Form,
     array,
     converted,
-    integer,
-    list_of,
     optional,
     record,
 )
-from gpuforest.io.model_file.values import VALUE, instance_of
+from gpuforest.io.model_file.values import instance_of
 from gpuforest.tables import schema
 from gpuforest.tables.schema import Column, Schema
 
@@ -33,9 +33,9 @@ _KINDS = (
 )
 _BARE = np.fromiter((Column(kind=kind) for kind in _KINDS), dtype=object)
 _HAS_LEVELS = np.isin(_KINDS, schema.LEVEL_KINDS)
-_DETAILS = record(
-    dict, feature=integer(), levels=instance_of(list), origin=instance_of(int), nudges=VALUE
-)
+# These are JSON's own types, and `_column_of` checks them faster than a form for each would.
+_DETAILS = Form(lambda details, at: details, lambda data, at: at.expect(data, list))
+_TYPES = {"feature": int, "levels": list, "origin": int, "nudges": list}
 
 
 def _stored(known: Schema) -> dict[str, Any]:
@@ -56,19 +56,21 @@ def _schema_of(stored: dict[str, Any]) -> Schema:
         raise ValueError("it miscounts its columns")
     if names is not None and (len(names) != n_features or not _are(names, str)):
         raise ValueError("it needs a name for each column")
-    detailed = {x["feature"]: _column_of(_KINDS[kinds[x["feature"]]], x) for x in stored["details"]}
+    detailed = {x["feature"]: _column_of(x, kinds) for x in stored["details"]}
     if not detailed.keys() >= set(np.flatnonzero(_HAS_LEVELS[kinds]).tolist()):
         raise ValueError("a column lacks its levels")
     is_special = kinds != 0
-    is_special[[feature for feature, column in detailed.items() if column != Column()]] = True
+    is_special[[feature for feature, column in detailed.items() if not column.is_plain]] = True
     features = np.flatnonzero(is_special)
     details = dict(zip(features.tolist(), _BARE[kinds[features]], strict=True))
     details |= {feature: column for feature, column in detailed.items() if feature in details}
     return Schema(n_features, names and tuple(names), details)
 
 
-def _column_of(kind: str, stored: dict[str, Any]) -> Column:
-    levels, origin = tuple(stored["levels"]), stored["origin"]
+def _column_of(stored: dict[str, Any], kinds: Array) -> Column:
+    if {key: type(stored[key]) for key in stored} != _TYPES or stored["feature"] < 0:
+        raise ValueError("a column's details are malformed")
+    kind, levels, origin = _KINDS[kinds[stored["feature"]]], (*stored["levels"],), stored["origin"]
     nudges = [(float(a), float(b), float(c)) for a, b, c in stored["nudges"]]
     is_valid = (
         (kind in schema.LEVEL_KINDS) == bool(levels)
@@ -92,7 +94,7 @@ SCHEMA = converted(
         n_features=Field("n_features", COUNT, may_be_absent=True),
         names=optional(instance_of(list)),
         kinds=array("uint8"),  # columns past its end hold numbers
-        details=list_of(_DETAILS),
+        details=_DETAILS,
     ),
     _stored,
     _schema_of,

@@ -9,7 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import config_context
 
-from gpuforest.estimators.parameters import ParameterError, check_parameter, parameters_of
+from gpuforest.estimators.parameters import (
+    Parameter,
+    ParameterError,
+    check_parameter,
+    parameters_of,
+)
 from gpuforest.io.model_file.forms import (
     TEXT,
     Field,
@@ -40,7 +45,6 @@ _ESTIMATOR = record(
     ),
 )
 _ROUTED_METHODS = ("fit", "predict", "predict_proba", "transform", "score")
-_parameters_of = cache(parameters_of)
 
 
 class Kind(NamedTuple):
@@ -118,9 +122,12 @@ def shows_own_names(state: Mapping[str, Any]) -> bool:
     return False
 
 
-@cache
-def _defaults(cls: type) -> dict[str, Any]:
+def _read_defaults(cls: type) -> dict[str, Any]:
     return {field.name: field.default for field in dataclasses.fields(cls)}
+
+
+_defaults: Callable[[type], dict[str, Any]] = cache(_read_defaults)
+_parameters_of: Callable[[type], dict[str, Parameter]] = cache(parameters_of)
 
 
 def _check_parameters(model: Any) -> None:

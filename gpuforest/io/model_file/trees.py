@@ -163,11 +163,12 @@ def _check_orders(forest: Forest, orders: LevelOrders, at: Place) -> None:
     at.require(orders.key.shape == orders.is_stored.shape == shape, "miscount the trees")
     sizes = np.broadcast_to(n_levels, shape)[orders.is_stored]
     at.require(sizes.sum() == len(orders.ranks), "miscount the levels")
-    # Each order takes each of its ranks once.
+    # Each order takes each of its ranks once. No rank is negative, so only the first order can fill
+    # its own places, and so on for the next.
     places = np.repeat(np.cumsum(sizes) - sizes, sizes) + orders.ranks
     is_taken = np.zeros(len(places), dtype=bool)
     is_taken.put(places, True, mode="clip")
-    at.require(is_taken.all() and np.all(orders.ranks < np.repeat(sizes, sizes)), "are not orders")
+    at.require(is_taken.all() and places.max(initial=-1) < len(places), "are not orders")
 
 
 FOREST = Form(_write, _read)

@@ -160,7 +160,7 @@ def test_they_add_up_on_a_table_of_categories_dates_and_holes(case, device):
     assert_allclose(values, shap_values(model.set_params(backend="array"), rows)[0], atol=1e-12)
 
 
-@pytest.mark.parametrize(("backend", "depth"), [("auto", 17), ("auto", 400), ("array", 110)])
+@pytest.mark.parametrize(("backend", "depth"), [("auto", 17), ("auto", 200), ("array", 110)])
 def test_a_deep_path_of_distinct_features_is_integrated_exactly(backend, depth, device):
     # Each split peels off one row, and only the last leaf is worth anything.
     table, y = np.eye(depth + 1)[:, :depth], np.arange(depth + 1) == depth

@@ -42,9 +42,17 @@ struct Candidate {
 };
 
 INLINE i32 feature_at(const Growth& growth, const Node& node, i32 look) {
+#ifdef WEIGHTED_FEATURES  // growth.orders is Bag.feature_orders
+    i64 n_pooled = growth.n_pooled;
+    const i32* orders = growth.orders + (i64)node.tree * (TIER_LINES + growth.n_orders) * n_pooled;
+    i32 place = __ldg(orders + weighted_cell(node.key, look, growth.n_orders, n_pooled));
+    i32 feature =
+        rotate_in_tier(node.key, place, __ldg(orders + place), __ldg(orders + n_pooled + place));
+#else
     i32 feature =
         __ldg(growth.orders + order_cell(node.key, look, growth.n_orders, growth.n_pooled));
     feature = rotate_feature(node.key, feature, growth.n_pooled);
+#endif
     const i32* pool = growth.bag.feature_pool;
     return pool ? pool[(i64)node.tree * growth.n_pooled + feature] : feature;
 }

@@ -28,6 +28,16 @@ INLINE i32 rotate_feature(i64 key, i32 feature, i32 n_features) {
     return rotated < (u32)n_features ? rotated : rotated - n_features;
 }
 
+constexpr i32 TIER_LINES = 2;
+
+INLINE i64 weighted_cell(i64 key, i32 look, i32 n_orders, i64 n_pooled) {
+    return (TIER_LINES + (((key & 0xFFFF) * n_orders) >> 16)) * n_pooled + look;
+}
+
+INLINE i32 rotate_in_tier(i64 key, i32 place, i32 first, i32 size) {
+    return first + rotate_feature(derive(key, -2 - (i64)first), place - first, size);
+}
+
 // ---- core/fixed_point.py
 
 INLINE double power_above(double x) {

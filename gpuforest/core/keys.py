@@ -18,6 +18,8 @@ ROW_DRAWS, ROOT, FEATURE_POOL, LEVEL_ORDERS, LEVEL_AIM, SHUFFLE = range(6)
 # What a node's key is used for. The cut on feature f takes FIRST_CUT + f.
 LEFT, RIGHT, FIRST_CUT = 0, 1, 2
 
+TIER_LINES = 2  # of `Bag.feature_orders`, before the orders
+
 _ORDER_CELLS = 4096  # keeps the table of feature orders in the first-level cache
 
 
@@ -65,6 +67,13 @@ def feature_orders(n_features: int) -> Array:
     return shuffles(tree_keys(n_features, 0, max(1, _ORDER_CELLS // n_features)), n_features)
 
 
+def orders_of(weighted: Array | None, n_pooled: int) -> tuple[Array, int]:
+    """`Bag.feature_orders`, or else the even ones on the host; and how many a node picks from."""
+    if weighted is None:
+        return feature_orders(n_pooled), len(feature_orders(n_pooled))
+    return weighted, weighted.shape[1] - TIER_LINES
+
+
 @formula
 def order_cell(key: Array, look: Array, n_orders: int, n_features: int) -> Array:
     """Where in the flat `feature_orders` a node finds the feature of its look number `look`.
@@ -82,3 +91,15 @@ def order_cell(key: Array, look: Array, n_orders: int, n_features: int) -> Array
 def rotate_feature(key: Array, feature: Array, n_features: int) -> Array:
     rotated = feature + ((((key >> 32) & 0xFFFFFFFF) * n_features) >> 32)
     return where(rotated < n_features, rotated, rotated - n_features)
+
+
+@formula
+def weighted_cell(key: Array, look: Array, n_orders: int, n_pooled: int) -> Array:
+    """Where in its tree's flat `Bag.feature_orders` a node finds the place of a look."""
+    return (TIER_LINES + (((key & 0xFFFF) * n_orders) >> 16)) * n_pooled + look
+
+
+@formula
+def rotate_in_tier(key: Array, place: Array, first: Array, size: Array) -> Array:
+    """The node's own place for one of the `size` from `first`, whose features weigh alike."""
+    return first + rotate_feature(derive(key, -2 - first), place - first, size)

@@ -158,6 +158,9 @@ class Bag(NamedTuple):
     class_weights: Array | None = None  # (n_trees, n_classes) float64 in (0, 2^31)
     feature_pool: Array | None = None  # (n_trees, n_pooled) int32; None lets trees use any feature
     ranking: Ranking | None = None  # None where no feature has a column in it
+    # (n_trees, 2 + n_orders, n_pooled) int32; None where nodes draw features evenly. For each place
+    # of the pool, the first place and the size of its tier; then orders of the places.
+    feature_orders: Array | None = None
 
     @property
     def n_trees(self) -> int:

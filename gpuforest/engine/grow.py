@@ -20,6 +20,7 @@ from gpuforest.core.forest import ClassLeaves, Forest, LevelOrders
 from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target, states_nodes
 from gpuforest.engine.best_first import BestFirst, some_splits
 from gpuforest.engine.categories import order_levels, with_categories
+from gpuforest.engine.feature_orders import FeatureWeights, draw_orders
 from gpuforest.engine.prune import surviving_splits
 from gpuforest.engine.sampling import RowSampler, feature_pools
 from gpuforest.engine.target import unit_weights
@@ -39,6 +40,7 @@ class Plan:
     pools_with_replacement: bool = False
     max_leaf_nodes: int | None = None  # at least 2; the splits of highest gain are made first
     ccp_alpha: float = 0.0  # the price of a leaf, in the caller's units of impurity
+    feature_weights: FeatureWeights | None = None  # nodes draw their candidates by these
 
 
 def encode(backend: Backend, X: Array, plan: Plan) -> Table:
@@ -77,6 +79,8 @@ def grow_forest(
 
     n_entries = plan.sampler.n_entries
     batch_size = backend.trees_per_batch(table.n_rows, n_entries, plan.target, plan.rules)
+    if plan.feature_weights is not None:
+        batch_size = min(batch_size, plan.feature_weights.trees_per_batch(n_entries))
     batches = runs(len(trees), batch_size, backend.workers.n_threads)
     grown = backend.workers.map(grow_as_fits, batches)
     return backend.join([forest for forests in grown for forest in forests])
@@ -178,6 +182,10 @@ def _fill_bag(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> B
         sizes = table.n_features, plan.n_pooled_features
         pools = feature_pools(tree_keys, *sizes, plan.pools_with_replacement)
         bag = bag._replace(feature_pool=backend.to_device(pools))
+    elif plan.feature_weights is not None:
+        drawn = draw_orders(plan.feature_weights, tree_keys, plan.sampler.n_entries)
+        pools, orders = map(backend.to_device, drawn)
+        bag = bag._replace(feature_pool=pools, feature_orders=orders)
     return bag
 
 

@@ -16,6 +16,7 @@ SPLITS = [
         "SPARSE": int(criterion == 2),
         "CATEGORIES": int(criterion in (1, 2)),
     }
+    | ({"WEIGHTED_FEATURES": 1} if criterion == 1 else {})
     for criterion in range(4)
 ]
 WALKS = [

@@ -117,12 +117,25 @@ def _groups(node: Array, size: Array, n_rows: int) -> Iterator[Array]:
 
 def _features(bag: Bag, level: Level, node: Array, look: Array, n_pooled: int) -> Array:
     xp = array_namespace(node)
-    orders, key = keys.feature_orders(n_pooled), level.key[node]
-    cell = keys.order_cell(key, look, len(orders), n_pooled)
-    feature = keys.rotate_feature(key, as_int(pick(xp.asarray(orders), cell)), n_pooled)
+    key, tree = level.key[node], as_int(level.tree[node])
+    if bag.feature_orders is None:
+        orders = keys.feature_orders(n_pooled)
+        cell = keys.order_cell(key, look, len(orders), n_pooled)
+        feature = keys.rotate_feature(key, as_int(pick(xp.asarray(orders), cell)), n_pooled)
+    else:
+        feature = _weighted_place(bag.feature_orders, key, tree, look)
     if bag.feature_pool is None:
         return feature
-    return as_int(pick(bag.feature_pool, as_int(level.tree[node]) * n_pooled + feature))
+    return as_int(pick(bag.feature_pool, tree * n_pooled + feature))
+
+
+def _weighted_place(orders: Array, key: Array, tree: Array, look: Array) -> Array:
+    _, n_lines, n_pooled = orders.shape
+    own = tree * (n_lines * n_pooled)
+    cell = keys.weighted_cell(key, look, n_lines - keys.TIER_LINES, n_pooled)
+    place = as_int(pick(orders, own + cell))
+    first, size = (as_int(pick(orders, own + line * n_pooled + place)) for line in (0, 1))
+    return keys.rotate_in_tier(key, place, first, size)
 
 
 def _without_idle_looks(found: Candidates, n_kept: int) -> Candidates:

@@ -25,7 +25,7 @@ from gpuforest.backends.cuda.structs import NO_RANKING, levels_struct, table_str
 from gpuforest.backends.cuda.tuning import THREADS, Tuning, n_blocks
 from gpuforest.core import records
 from gpuforest.core.elementwise import Array
-from gpuforest.core.keys import feature_orders
+from gpuforest.core.keys import orders_of
 from gpuforest.core.records import LOOKS_PER_CANDIDATE, Bag, Level, Rules, Splits, Table, Target
 from gpuforest.core.sparse import SparseMatrix
 
@@ -63,6 +63,7 @@ def split_kernels(
     n_classes: int,
     is_sparse: bool,
     has_categories: bool = False,
+    weighs_features: bool = False,
 ) -> SplitKernels:
     defines = {
         "CRITERION": rules.criterion,
@@ -70,6 +71,8 @@ def split_kernels(
         "SPARSE": int(is_sparse),
         "CATEGORIES": int(has_categories),
     }
+    if weighs_features:
+        defines["WEIGHTED_FEATURES"] = 1
     small, medium = (room_for(tuning, runtime.limits, rules, n_classes, x) for x in (True, False))
     fused = (
         Kernels(
@@ -95,7 +98,8 @@ class Grower:
     ) -> None:
         self._runtime, self._tuning, self._rules, xp = runtime, tuning, rules, runtime.xp
         kinds = isinstance(table.codes, SparseMatrix), bag.ranking is not None
-        self._kernels = split_kernels(runtime, tuning, rules, target.n_classes, *kinds)
+        weighs = bag.feature_orders is not None
+        self._kernels = split_kernels(runtime, tuning, rules, target.n_classes, *kinds, weighs)
         self._has_real_weights = has_real_weights(target, bag)
         n_positions = bag.entries.shape[0]
         n_pooled = table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]
@@ -112,14 +116,14 @@ class Grower:
         max_splits = min(n_positions, bag.n_trees << min(rules.max_depth, 32))
         self._splits = records.allocate(xp, records.SPLITS_DTYPES, max_splits)
         self._counters = xp.zeros(len(Counters._fields) * _COUNTER_STRIDE, dtype="int32")
-        orders = feature_orders(n_pooled)
+        orders, n_orders = orders_of(bag.feature_orders, n_pooled)
         growth = SimpleNamespace(
             table=table_struct(table),
             target=target,
             bag=bag,
             rules=rules,
             orders=runtime.to_device(orders),
-            n_orders=len(orders),
+            n_orders=n_orders,
             n_pooled=n_pooled,
             staged=xp.empty((n_positions, 4), dtype="uint32"),
             splits=self._splits,

@@ -13,7 +13,16 @@ from gpuforest.backends.numba.machine import advance, code_bounds, least, most, 
 from gpuforest.core.codes import MISSING, between
 from gpuforest.core.elementwise import as_int, where
 from gpuforest.core.fixed_point import bit_length
-from gpuforest.core.keys import FIRST_CUT, derive, order_cell, rotate_feature, uniform
+from gpuforest.core.keys import (
+    FIRST_CUT,
+    TIER_LINES,
+    derive,
+    order_cell,
+    rotate_feature,
+    rotate_in_tier,
+    uniform,
+    weighted_cell,
+)
 from gpuforest.core.records import LOOKS_PER_CANDIDATE, ROW_MASK
 
 _GATHERED_ROWS = 64  # their codes stay in the first-level cache from one feature to the next
@@ -47,8 +56,14 @@ def draw_features(
     if n_looked >= max_looks:  # on until one varies
         n_most, max_looks = as_int(n_found == 0), n_pooled
     while n_drawn < n_most and n_looked < least(max_looks, n_pooled):
-        cell = order_cell(key, n_looked, work.n_orders, n_pooled)
-        feature = rotate_feature(key, as_int(work.orders[cell]), n_pooled)
+        if work.weighs_features:
+            orders = advance(work.orders, tree * (TIER_LINES + work.n_orders) * n_pooled)
+            place = as_int(orders[weighted_cell(key, n_looked, work.n_orders, n_pooled)])
+            first, size = as_int(orders[place]), as_int(orders[n_pooled + place])
+            feature = rotate_in_tier(key, place, first, size)
+        else:
+            cell = order_cell(key, n_looked, work.n_orders, n_pooled)
+            feature = rotate_feature(key, as_int(work.orders[cell]), n_pooled)
         if work.has_pool:
             feature = as_int(work.feature_pool[tree * n_pooled + feature])
         work.features[n_drawn] = feature

@@ -15,7 +15,7 @@ from gpuforest.backends.workers import Workers
 from gpuforest.core import records
 from gpuforest.core.codes import MAX_CODES
 from gpuforest.core.criteria import ENTROPY, GINI
-from gpuforest.core.keys import feature_orders
+from gpuforest.core.keys import orders_of
 from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target
 from gpuforest.core.sparse import SparseMatrix
 
@@ -74,7 +74,7 @@ def _level_frame(level: Level) -> Frame:
 
 def _table_fields(table: Table, bag: Bag) -> dict[str, Any]:
     n_pooled = table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]
-    orders = feature_orders(n_pooled)
+    orders, n_orders = orders_of(bag.feature_orders, n_pooled)
     is_sparse = isinstance(table.codes, SparseMatrix)
     return {
         "is_sparse": Fixed(is_sparse),
@@ -90,7 +90,8 @@ def _table_fields(table: Table, bag: Bag) -> dict[str, Any]:
         "n_words": 0 if table.off_lowest is None else table.off_lowest.shape[1],
         "may_vary": np.full(-(-table.n_features // 64), -1, dtype=np.int64),
         "orders": orders,
-        "n_orders": len(orders),
+        "n_orders": n_orders,
+        "weighs_features": bag.feature_orders is not None,
         "n_pooled": n_pooled,
         "has_pool": bag.feature_pool is not None,
         "feature_pool": or_empty(bag.feature_pool, np.int32),

@@ -1,0 +1,66 @@
+"""Orders in which nodes look at features that have weights.
+
+Each feature waits an exponential time at its weight's rate, and an order lists them as they arrive
+(Efraimidis and Spirakis, 2006). To draw one for every node would cost more than splitting it, so
+each tree draws a stock of orders, from which a node's key picks one. The node then rotates each
+*tier*, the features whose weights are within about 3% of each other. A wide table, which can
+afford few orders, has large tiers, and so its nodes still differ.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest.backends.array.primitives import Segments
+from gpuforest.backends.workers import runs
+from gpuforest.core import keys
+from gpuforest.core.elementwise import Array
+
+_FEWEST_ORDERS, _MOST_ORDERS = 8, 256
+_CELLS_PER_ROW = 2  # of a tree's stock, which so costs a small share of growing the tree
+_CELLS_OF_A_BATCH, _CELLS_AT_ONCE = 2**23, 2**15
+_TIER_SHIFT = 52 - 5  # a tier's weights share their exponent and five bits of their fraction
+_LIGHTEST = 2.0**-900
+
+
+class FeatureWeights(NamedTuple):
+    """The features that trees may use, and their chances of being a node's next look."""
+
+    features: Array  # (n_pooled,) int32
+    of_trees: Callable[[Array], Array]  # from host tree keys to positive (n_trees, n_pooled)
+
+    @classmethod
+    def fixed(cls, weights: Array) -> "FeatureWeights":
+        """The same (n_features,) weights for every tree. A feature of weight 0 is never used."""
+        features = np.flatnonzero(weights).astype(np.int32)
+        return cls(features, lambda tree_keys: np.tile(weights[features], (len(tree_keys), 1)))
+
+    def n_orders(self, n_entries: int) -> int:
+        """For trees of about this many rows."""
+        affordable = _CELLS_PER_ROW * n_entries // len(self.features)
+        return min(max(affordable, _FEWEST_ORDERS), _MOST_ORDERS)
+
+    def trees_per_batch(self, n_entries: int) -> int:
+        return max(1, _CELLS_OF_A_BATCH // (self.n_orders(n_entries) * len(self.features)))
+
+
+def draw_orders(weights: FeatureWeights, tree_keys: Array, n_entries: int) -> tuple[Array, Array]:
+    """`Bag.feature_pool` and `Bag.feature_orders`, on the host."""
+    chances = weights.of_trees(tree_keys).astype(np.float64)
+    chances = np.maximum(chances / chances.max(axis=1, keepdims=True), _LIGHTEST)
+    (n_trees, n_pooled), n_orders = chances.shape, weights.n_orders(n_entries)
+    tier = (chances.view(np.int64) >> _TIER_SHIFT).astype(np.uint16)
+    rising = np.argsort(tier, axis=1, stable=True)
+    chances, tier = (np.take_along_axis(x, rising, axis=1) for x in (chances, tier))
+
+    orders = np.empty((n_trees, keys.TIER_LINES + n_orders, n_pooled), dtype=np.int32)
+    tiers = Segments.of_equal((np.arange(n_trees)[:, None] << 16 | tier).ravel())
+    orders[:, 0] = tiers.spread(tiers.start % n_pooled).reshape(n_trees, -1)
+    orders[:, 1] = tiers.spread(tiers.size).reshape(n_trees, -1)
+    cells = np.arange(n_orders * n_pooled).reshape(n_orders, n_pooled)
+    order_keys = keys.derive_for(tree_keys, keys.FEATURE_POOL)[:, None, None]
+    for trees in runs(n_trees, _CELLS_AT_ONCE // cells.size):
+        waits = np.log(1.0 - keys.uniform(keys.derive(order_keys[trees], cells)))
+        orders[trees, keys.TIER_LINES :] = np.argsort(waits / -chances[trees, None, :], axis=2)
+    return weights.features[rising], orders

@@ -9,23 +9,24 @@ from gpuforest.cli.database import connect, literal
 from gpuforest.cli.numbers import matches
 
 _CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?"
-_PART = r"(?:[0-9]{1,4}|[A-Za-z]{3,9})"
-_DAY = rf"{_PART}[-/., ]+{_PART}[-/., ]+[0-9]{{1,4}}"
+_PART = r"(?:[0-9]{4}|[0-9]{1,2}(?:st|nd|rd|th)?|[A-Za-z]{3,9})"
+_DAY = rf"{_PART}[-/., ]+{_PART}[-/., ]+(?:[0-9]{{4}}|[0-9]{{1,2}})"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
 _DATE = rf"{_WEEKDAY}({_DAY})(?:[T, ]+({_CLOCK}) ?([AaPp][Mm])?)?"
 _ZONED = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}[T ]{_CLOCK} ?(?:Z|UTC|[+-][0-9]{{2}}(?::?[0-9]{{2}})?)"
 _VERSION = r"[0-9]\.[0-9]+\.[0-9]{1,3}|[0-9]+\.[0-9]\.[0-9]{1,3}"  # 1.2.10 is no date
 _DURATION = r"(?:-?[0-9]+ days?,? \+?)?-?[0-9]+:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]+)?)?"
+_HALF_DAY_FORMATS = ["%I:%M%p", "%I:%M:%S%p", "%I:%M:%S.%f%p"]
 
 # Two-digit years come first, because %Y would take 07 for the year 7.
 _PLAIN_FORMATS = [
-    *(f"{day}-{year}" for year in ("%y", "%Y") for day in ("%d-%b", "%d-%B", "%b-%d", "%B-%d")),
+    f"{day}-{year}" for year in ("%y", "%Y") for day in ("%d-%b", "%d-%B", "%b-%d", "%B-%d")
 ]
 _YEAR_FIRST_FORMATS = ["%Y-%m-%d", "%Y-%b-%d", "%Y-%B-%d"]
 ORDERS = {
     "dmy": ["%d-%m-%y", "%d-%m-%Y"],
     "mdy": ["%m-%d-%y", "%m-%d-%Y"],
-    "ymd": ["%y-%m-%d"],
+    "ymd": ["%y-%m-%d", "%y-%b-%d"],
 }
 
 
@@ -39,13 +40,13 @@ def parse_dates(texts: pa.Array, order: str | None) -> pa.Array:
         return texts.cast(pa.timestamp("us"))
     parts = f"regexp_extract(text, {literal(f'^{_DATE}$')}, ['day', 'clock', 'half'])"
     day = "regexp_replace(parts.day, '[-/., ]+', '-', 'g')"
-    formats = _PLAIN_FORMATS + ORDERS.get(order or "", [])
+    day = rf"regexp_replace({day}, '(\d)[a-z]{{2}}-|([Ss]ep)t-', '\1\2-', 'g')"  # 1st, Sept
+    formats = ORDERS.get(order or "", []) + _PLAIN_FORMATS
     date = f"""CASE WHEN regexp_matches(parts.day, '^[0-9]{{4}}')
         THEN try_strptime({day}, {_YEAR_FIRST_FORMATS}) ELSE try_strptime({day}, {formats}) END"""
-    half_day = ["%I:%M%p", "%I:%M:%S%p", "%I:%M:%S.%f%p"]
     clock = f"""CASE WHEN parts.clock = '' THEN TIME '00:00'
         WHEN parts.half = '' THEN try_cast(parts.clock AS TIME)
-        ELSE try_strptime(parts.clock || parts.half, {half_day})::TIME END"""
+        ELSE try_strptime(parts.clock || parts.half, {_HALF_DAY_FORMATS})::TIME END"""
     rows = f"(SELECT {parts} AS parts FROM texts)"
     return _evaluate(f"({date})::DATE + ({clock})", texts, _DATE, pa.timestamp("us"), rows)
 
@@ -57,10 +58,12 @@ def parse_zoned(texts: pa.Array) -> pa.Array:
 
 
 def parse_durations(texts: pa.Array) -> pa.Array:
-    """13:05 and 13:05:00, which are also times of day, and pandas' 2 days 13:05:00."""
+    """13:05 and 1:05 PM, which are times of day too, and pandas' 2 days 13:05:00."""
     length = "try_cast(translate(text, ',+', '') AS INTERVAL)"
-    microseconds = f"round(epoch({length}) * 1e6)::BIGINT"
-    return _evaluate(microseconds, texts, _DURATION, pa.duration("us"))
+    clock = f"try_strptime(replace(text, ' ', ''), {_HALF_DAY_FORMATS})::TIME"
+    seconds = f"CASE WHEN text ILIKE '%m' THEN epoch({clock}) ELSE epoch({length}) END"
+    shape = f"{_DURATION}|{_CLOCK} ?[AaPp][Mm]"
+    return _evaluate(f"round(({seconds}) * 1e6)::BIGINT", texts, shape, pa.duration("us"))
 
 
 def _evaluate(

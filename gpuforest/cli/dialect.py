@@ -44,6 +44,12 @@ class Dialect:
         marks = {"delim": self.delimiter, "quote": self.quote, "escape": self.escape}
         return ", ".join(f"{name} = {literal(mark)}" for name, mark in marks.items())
 
+    def is_simple(self, lines: Iterable[str]) -> bool:
+        """Whether quotes stand only around whole fields, and hide no delimiter."""
+        fields = (field for line in lines for field in line.rstrip("\n").split(self.delimiter))
+        inner = (f[1:-1] if len(f) > 1 and f[0] == f[-1] == self.quote else f for f in fields)
+        return not any(self.quote in text or self.escape in text for text in inner if self.quote)
+
     def records(self, lines: Iterable[str]) -> Iterator[Record]:
         """For the first lines and for naming the line of an error, which DuckDB does not count."""
         csv.field_size_limit(2**31 - 1)
@@ -66,7 +72,7 @@ def open_text(path: Path) -> TextIO:
 
 
 def sniff(lines: list[str], reading: Reading, scratch: Path) -> Dialect:
-    filled = [line for line in lines[reading.skip :] if line.strip()]
+    filled = [line for line in lines if line.strip()]
     sample = scratch / "sample.csv"
     sample.write_text("".join(filled), encoding="utf-8")
     given = f"comment = '', all_varchar = true, quote = {literal(reading.quote)}"
@@ -92,11 +98,13 @@ def first_row(head: list[Record], reading: Reading, path: Path) -> tuple[int, in
     Above a header, a row is a title if it fills at most half of the width, or if it is short and
     no data follows it. Without a header only a lone field is: a row of data may be mostly empty.
     """
-    rows = [(i, r) for i, r in enumerate(head) if r.line > (reading.skip or 0) and r.n_filled]
+    rows = [(i, r) for i, r in enumerate(head) if r.n_filled]
     if not rows:
         raise ValueError(f"{path} holds no table: it is empty, or its first lines are.")
     widths = Counter(len(record.cells) for _, record in rows)
     width = max(widths, key=lambda n: (widths[n] * min(n, 2), n))
+    if reading.keep_empty_rows and not reading.has_header:  # they may come first
+        rows = [(i, r) for i, r in enumerate(head) if r.n_filled or len(r.cells) == width]
     if reading.skip is not None:
         return rows[0][0], width
     for (index, record), (_, below) in pairwise([*rows, rows[-1]]):
@@ -118,8 +126,10 @@ def _may_be_header(record: Record, width: int) -> bool:
 
 
 def read_head(path: Path, reading: Reading) -> list[str]:
+    """The first lines, with those that the user skips left blank."""
     with open_text(path) as file:
-        lines = list(islice(file, (reading.skip or 0) + _FEWEST_LINES))
+        lines = ["\n" for _ in islice(file, reading.skip or 0)]
+        lines += islice(file, _FEWEST_LINES)
         n_more = min(_MOST_LINES, _HEAD_CHARACTERS // max(map(len, lines), default=1))
         return lines + list(islice(file, n_more))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from tqdm import tqdm
 
 import gpuforest
@@ -16,8 +17,9 @@ from gpuforest.cli.info import check_device
 from gpuforest.cli.messages import counted, note, quoted
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.sources import Source, check_is_file
+from gpuforest.cli.target import plain
 from gpuforest.io.model_file import read_notes
-from gpuforest.tables.schema import NUMBER, Column, schema_of
+from gpuforest.tables.schema import LEVEL_KINDS, NUMBER, Column, schema_of
 
 _NOTES_KEY = "command_line"
 
@@ -95,10 +97,16 @@ class ModelInput:
         parsed = rows.conform(name, column, self._date_orders.get(name))
         if parsed.date_order:  # one order for the whole file
             self._date_orders[name] = parsed.date_order
-        if parsed.n_unseen:
-            self._n_unseen[name] += parsed.n_unseen
-            self._first_unseen.setdefault(name, parsed.remark)
+        if column.kind in LEVEL_KINDS:
+            self._count_unseen(name, parsed.values, column)
         return parsed.values
+
+    def _count_unseen(self, name: str, values: Any, column: Column) -> None:
+        distinct, counts = pc.value_counts(plain(values).drop_null()).flatten()
+        n_rows = dict(zip(distinct.to_pylist(), counts.to_pylist(), strict=True))
+        if unseen := n_rows.keys() - column.levels:
+            self._n_unseen[name] += sum(map(n_rows.__getitem__, unseen))
+            self._first_unseen.setdefault(name, quoted(min(unseen)))
 
     def _feature_names(self, others: Sequence[str]) -> Sequence[str]:
         if self._schema.names:

@@ -20,6 +20,7 @@ from gpuforest.io.atomic import replacing
 
 _FORMULA = rf"^(?:[\t\r\n]|[{SPACES}]*[-+=@\x{{FF0D}}\x{{FF0B}}\x{{FF1D}}\x{{FF20}}])"
 _SIGNED_NUMBER = r" *[+-](?:[0-9][0-9.,]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
+_OTHER_SUFFIXES = ".gz .bz2 .xz .zst .zip .xls .xlsx .ods .json .jsonl .feather .arrow".split()
 
 
 def check_output(path: Path, inputs: Sequence[Path]) -> None:
@@ -52,6 +53,8 @@ def writing(path: Path | None) -> Iterator[IO[bytes]]:
 def write_tables(tables: Iterator[pa.Table], path: Path | None) -> int:
     """Parquet, TSV or CSV, by the suffix. The first table sets the columns. Returns the rows."""
     suffix = "" if path is None else path.suffix.lower()
+    if suffix in _OTHER_SUFFIXES:
+        raise ValueError(f"--out cannot write {suffix}. Name a .csv, .tsv or .parquet file.")
     is_parquet = suffix in (".parquet", ".pq")
     tables = tables if is_parquet else map(_for_spreadsheets, tables)
     first, n_rows = next(tables), 0

@@ -1,4 +1,4 @@
-"""CSV and its kin, read strictly by DuckDB. Column names never enter the SQL: c0, c1, ... do."""
+"""CSV and its kin, read strictly by DuckDB. The file's column names never enter the SQL."""
 
 import codecs
 import csv
@@ -24,14 +24,14 @@ from gpuforest.cli.dialect import (
     sniff,
 )
 from gpuforest.cli.messages import counted, note, quoted
-from gpuforest.cli.numbers import CODE, NUMBER, SPACES
+from gpuforest.cli.numbers import CODE, NUMBER, SPACES, may_group_by_dots
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.sources import Source, chunk_rows
 
 _NOT_PLAIN = "gpuforest: not a plain number"
 # DuckDB lets an extra field pass if it is null, so that 1,Smith, Jo, would fill three columns.
 _NO_NULLS = "'gpuforestTakesNoFieldForNull'"
-_PLAIN_NUMBER = re.compile(f"(?!{CODE}$){NUMBER}")
+_PLAIN_NUMBER = re.compile(f"(?!{CODE}$|.?[0-9]{{15}}){NUMBER}")
 _BLANK_LINE = re.compile(r"^[ \t]+$", re.MULTILINE)
 _ENCODING_ADVICE = "Pass its encoding, such as --encoding cp1252 or --encoding utf-16."
 
@@ -43,7 +43,7 @@ class TextSource(Source):
         """Without a header, the columns take the first of `known_names` that is as long."""
         super().__init__(path)
         self._reading, self._scratch, self._plain = reading, scratch, path
-        self._is_parallel = True
+        self._is_parallel, self._n_masked = True, 0
         is_utf8 = codecs.lookup(reading.encoding).name in ("utf-8", "utf-8-sig")
         # DuckDB's patterns have no escape for a backslash.
         if not is_utf8 or path.suffix.lower() == ".gz" or "\\" in path.resolve().as_posix():
@@ -53,13 +53,18 @@ class TextSource(Source):
         self._dialect = sniff(lines, reading, scratch)
         head = list(self._dialect.records(lines))
         first, width = first_row(head, reading, path)
-        self._n_above = first + reading.has_header
-        self._head = [record.cells for record in head[self._n_above :] if record.n_filled]
+        start = first + reading.has_header
+        self._head = [record.cells for record in head[start:] if record.n_filled]
         self._name_columns(head[first], width, known_names)
-        titles = [record for record in head[:first] if record.n_filled]
-        if titles and reading.skip is None:
-            title = quoted(titles[0].cells[0])
-            note(f"Skipped {counted(len(titles), 'line')} above the table, from {title}.")
+        self._n_above = head[start].line - 1 if start < len(head) else len(lines)
+        # DuckDB skips by its own idea of a row, so an odd quote up there would add or lose rows.
+        if self._n_above > 1 or reading.skip or not self._dialect.is_simple(lines[: self._n_above]):
+            self._n_masked = self._n_above
+            self._copy_plainly()
+        if titles := [line.strip() for line in lines[: head[first].line - 1] if line.strip()]:
+            note(
+                f"Skipped {counted(len(titles), 'line')} above the table, from {quoted(titles[0])}."
+            )
 
     def _name_columns(self, first: Record, width: int, known: Sequence[Sequence[str]]) -> None:
         reading = self._reading
@@ -106,11 +111,12 @@ class TextSource(Source):
     def read(self, names: Sequence[str], numbers: Collection[str] = ()) -> pa.Table:
         while True:
             try:
-                rows = connect().sql(self._query(names, numbers)).to_arrow_table()
+                query, order = self._query(names, numbers)
+                rows = connect().sql(query).to_arrow_table()
                 break
             except duckdb.Error as error:
                 numbers = self._recover(error, numbers)
-        table = _without_empty_rows(rows, names)
+        table = _without_empty_rows(rows, order)
         self._note_empty_rows(len(rows) - len(table))
         return table
 
@@ -118,10 +124,11 @@ class TextSource(Source):
         n_read = n_given = 0
         while True:
             try:
-                query = self._query(names, numbers) + (f" OFFSET {n_read}" if n_read else "")
+                query, order = self._query(names, numbers)
+                query += f" OFFSET {n_read}" if n_read else ""
                 connection = connect()
                 for rows in connection.sql(query).to_arrow_reader(chunk_rows(len(names))):
-                    table = _without_empty_rows(pa.table(rows), names)
+                    table = _without_empty_rows(pa.table(rows), order)
                     n_read, n_given = n_read + len(rows), n_given + len(table)
                     if len(table):
                         yield table
@@ -139,49 +146,41 @@ class TextSource(Source):
             record = next(islice(rows, row, None), None)
         return f"{self.path}, line {record.line}" if record else super().place(row)
 
-    def _query(self, names: Sequence[str], numbers: Collection[str]) -> str:
-        index = {name: j for j, name in enumerate(self.names)}
-        numbers = set(numbers)
-        values = [self._value(index[name], name in numbers) for name in names]
-        columns = [f"c{j}" for j in range(len(self.names))]
-        spaces = literal(SPACES)
+    def _query(self, names: Sequence[str], numbers: Collection[str]) -> tuple[str, list[str]]:
+        """It gives whether a row is filled, and then the columns in the order returned."""
+        missing = self._reading.missing_values
+        if self._reading.decimal == "," or any(re.fullmatch(NUMBER, text) for text in missing):
+            numbers = ()
+        wanted, numbers = set(names), set(numbers)
+        forms = [
+            self._form(j) if name in numbers else "text" if name in wanted else "unused"
+            for j, name in enumerate(self.names)
+        ]
+        values = {form: sql for form, sql in _expressions(missing).items() if form in forms}
+        order = [n for form in values for n, f in zip(self.names, forms, strict=True) if f == form]
+        columns = [f"{form}{j}" for j, form in enumerate(forms)]
         is_filled = "true" if self._reading.keep_empty_rows else (
-            f"CASE WHEN c0 >= '!' AND c0 < '~' THEN true "
-            f"ELSE trim(concat({', '.join(columns)}), {spaces}) <> '' END"
+            f"CASE WHEN {columns[0]} >= '!' AND {columns[0]} < '~' THEN true "
+            f"ELSE trim(concat(*COLUMNS(*)), {literal(SPACES)}) <> '' END"
         )  # fmt: skip
         null = _NO_NULLS if len(columns) > 1 else "''"  # which makes a blank line a row
         types = ", ".join(f"{column}: 'VARCHAR'" for column in columns)
-        return (
-            f"SELECT {is_filled}, {', '.join(values)} FROM read_csv({file_literal(self._plain)}, "
-            f"{self._dialect.sql}, columns = {{{types}}}, skip = {self._n_above}, header = false, "
+        query = (
+            f"SELECT {is_filled}, {', '.join(values.values())} "
+            f"FROM read_csv({file_literal(self._plain)}, {self._dialect.sql}, "
+            f"columns = {{{types}}}, skip = {self._n_above}, header = false, "
             "auto_detect = false, strict_mode = true, comment = '', compression = 'none', "
             f"hive_partitioning = false, nullstr = {null}, parallel = {self._is_parallel})"
         )
+        return query, order
 
-    def _value(self, j: int, may_be_parsed: bool) -> str:
-        """The column as text; or, if it starts with plain numbers, parsed as it is scanned.
-
-        The scan then stops at any value that takes more thought, and starts again on text.
-        """
-        reading, column = self._reading, f"c{j}"
-        missing = reading.missing_values
-        is_spelled_plainly = reading.decimal != "," and not any(map(_is_number, missing))
-        if not (may_be_parsed and is_spelled_plainly):
-            return column
-        first = set(self._first_values(j)).difference(missing)
-        if not all(map(_PLAIN_NUMBER.fullmatch, first)):
-            return column
-        stop = f"error({literal(_NOT_PLAIN)})"
-        is_missing = f"trim({column}) IN ({', '.join(map(literal, missing))})"
-        otherwise = (
-            f"CASE WHEN {column} IS NULL OR {column} = '' OR {is_missing} THEN NULL ELSE {stop} END"
-        )
-        value = f"coalesce(try_cast({column} AS DOUBLE), {otherwise})"
-        if any("." in text and not text.endswith(".0") for text in first):
-            return value
-        # Whole so far: it may yet hold a code such as 007, or more digits than a float does.
-        is_odd = f"strlen({column}) > 15 OR ({column} >= '00' AND {column} < '0:')"
-        return f"CASE WHEN {is_odd} THEN {stop} ELSE {value} END"
+    def _form(self, j: int) -> str:
+        """How a column that may be parsed is scanned, by the values that it starts with."""
+        first = set(self._first_values(j)).difference(self._reading.missing_values)
+        if not all(map(_PLAIN_NUMBER.fullmatch, first)) or may_group_by_dots(first):
+            return "text"
+        has_fractions = any("." in text and not text.endswith(".0") for text in first)
+        return "fractions" if has_fractions else "whole"
 
     def _first_values(self, column: int | str) -> list[str]:
         j = self.names.index(column) if isinstance(column, str) else column
@@ -214,8 +213,8 @@ class TextSource(Source):
             if record and "Expected Number of Columns" in message:
                 return (
                     f"{place}: {counted(len(record.cells), 'field')}, but the table has "
-                    f"{len(self.names)} columns, set apart by {self._dialect.delimiter!r}. "
-                    "Correct that line, or pass --delimiter, --quote or --skip."
+                    f"{counted(len(self.names), 'column')}, set apart by "
+                    f"{self._dialect.delimiter!r}. Correct that line, or pass --delimiter, --quote or --skip."
                 )
         if "Maximum line size" in message:
             return f"{place}: the row is longer than 2 MB, or a quote is never closed."
@@ -241,6 +240,7 @@ class TextSource(Source):
                 opener(self.path, "rt", encoding=encoding, errors="surrogateescape") as file,
                 self._plain.open("w", encoding="utf-8", errors="surrogateescape") as copy,
             ):
+                copy.writelines("-\n" for _ in islice(file, self._n_masked))
                 while block := file.read(2**20) + file.readline():
                     copy.write(_BLANK_LINE.sub("", block))
         except UnicodeError as error:
@@ -257,8 +257,27 @@ def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def _is_number(text: str) -> bool:
-    return bool(re.fullmatch(NUMBER, text))
+def _expressions(missing: Sequence[str]) -> dict[str, str]:
+    """SQL for all the columns of each form, which is far quicker to plan than one for each.
+
+    Numbers are parsed as they are scanned. The scan stops at any value that takes more thought,
+    and starts again on text.
+    """
+    stop = f"error({literal(_NOT_PLAIN)})"
+    marks = literal(f" *(?:{'|'.join(map(re.escape, missing))}) *")
+
+    def number(column: str) -> str:
+        is_word = f"NOT regexp_full_match({column}, {marks})"
+        return f"coalesce(try_cast({column} AS DOUBLE), CASE WHEN {is_word} THEN {stop} END)"
+
+    # Whole so far: it may yet hold a code such as 007, 1.200, or more digits than a float does.
+    whole = "COLUMNS('^whole')"
+    is_odd = f"strlen({whole}) > 15 OR {whole} BETWEEN '00' AND '0:' OR {whole} LIKE '%.__0'"
+    return {
+        "text": "COLUMNS('^text')",
+        "fractions": number("COLUMNS('^fractions')"),
+        "whole": f"CASE WHEN {is_odd} THEN {stop} ELSE {number(whole)} END",
+    }
 
 
 def _without_empty_rows(rows: pa.Table, names: Sequence[str]) -> pa.Table:

@@ -37,7 +37,6 @@ class Parsed(NamedTuple):
     values: pa.Array | pa.ChunkedArray
     remark: str = ""  # anything surprising in how it was read
     date_order: str | None = None
-    n_unseen: int = 0  # rows whose text is no level of the model; the remark is then one such
 
 
 def is_text(data_type: pa.DataType) -> bool:
@@ -81,7 +80,9 @@ class TextColumn:
             parsed, order = self._dates(self._reading.dates, advice)
             is_date = _mask(parsed.is_valid()) | _mask(dates.parse_zoned(texts).is_valid())
             if self._dominates(is_date) or (self._reading.dates and is_date.any()):
-                return Parsed(self._checked(parsed, schema.DATETIME, advice), order or "", order)
+                values = self._checked(parsed, schema.DATETIME, advice)
+                span = " to ".join(str(end)[:10] for end in pc.min_max(parsed).values())
+                return Parsed(values, f"{order}, {span}" if order else span, order)
         share = self._share(is_number)
         return Parsed(self._words(), f"{share:.0%} of it is numbers" if share > 0.1 else "")
 
@@ -124,6 +125,17 @@ class TextColumn:
     def _numbers(self) -> pa.Array:
         """A mark such as --missing -999 stands for that number, however it is written."""
         parsed = numbers.parse_numbers(self._texts, self._reading)
+        texts = (text.as_py() for text in self._texts.drop_null())
+        if (
+            not self._reading.decimal
+            and pa.types.is_floating(parsed.type)
+            and numbers.may_group_by_dots(texts)
+        ):
+            raise self._error(
+                _mask(pc.match_substring(self._texts, ".")),
+                "holds numbers such as {}, whose dot may group digits.",
+                "Pass --thousands '.' --decimal ',' if it does, or else --decimal '.'.",
+            )
         marks = numbers.parse_numbers(pa.array(self._reading.missing_values), self._reading)
         if marks.null_count < len(marks):
             floats = (x.cast(pa.float64(), safe=False) for x in (parsed, marks.drop_null()))
@@ -149,10 +161,7 @@ class TextColumn:
         exact = pc.index_in(self._raw, known)
         loose = pc.index_in(_looks(self._trimmed), _looks(known))
         found = known.take(pc.coalesce(exact, loose))
-        is_unseen = self._is_filled & ~_mask(found.is_valid())
-        n_unseen = int(self._counts[is_unseen].sum())
-        example = self._example(is_unseen) if n_unseen else ""
-        return Parsed(self._rows(pc.coalesce(found, self._texts)), example, n_unseen=n_unseen)
+        return Parsed(self._rows(pc.coalesce(found, self._texts)))
 
     def _dates(self, order: str | None, advice: str = "") -> tuple[pa.Array, str | None]:
         """Without an order, the one that alone makes dates of all the values."""

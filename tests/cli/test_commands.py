@@ -133,7 +133,9 @@ def test_weights_marked_categories_and_unlabelled_rows(run, fail):
     assert "Left out 1 row" in result.err
     assert re.search("zip +category, 2 levels", result.out)
     assert frame(run("predict model data.csv").out).prediction[:2].tolist() == ["a", "b"]
-    assert "Rows: 41" not in run("evaluate model data.csv --drop-unlabelled").out
+    assert "Rows: 40" in run("evaluate model data.csv --drop-unlabelled").out
+    Path("new.csv").write_text("zip\n10\n30\n")
+    assert "never saw, such as 30, in 1 of 2 rows" in run("predict model new.csv").err
 
 
 def test_progress_shows_only_on_a_terminal(run, table, monkeypatch):
@@ -221,6 +223,8 @@ def test_an_empty_row_is_reported_or_kept(run):
         assert frame(result.out).prediction.tolist() == ["a", "b"]
         assert "Skipped 1 empty row" in result.err
         assert len(frame(run("predict model new.csv --keep-empty-rows").out)) == 3
+    Path("new.csv").write_text(",\n1,a\n2,b\n")
+    assert len(frame(run("predict model new.csv --no-header --keep-empty-rows").out)) == 3
 
 
 def test_a_scan_that_starts_again_loses_and_repeats_no_row(run):
@@ -312,6 +316,7 @@ def test_export_writes_models_that_predict_alike(run):
         ("fit data.csv -t day -o model", "neither numbers nor classes"),
         ("predict model data.csv -o link.csv", "is the input"),
         ("predict model data.csv -o model", "is the input"),
+        ("predict model data.csv -o out.xlsx", "cannot write .xlsx"),
         ("predict data.csv data.csv", "not a file that gpuforest.save wrote"),
         ("predict model late.csv -o prices.csv", "line 201: column 'size'"),
         ("predict model late.csv", "line 201: column 'size'"),

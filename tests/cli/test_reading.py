@@ -44,6 +44,8 @@ FORMS = {
     "title of two fields": "Made by,me\n" + CLEAN,
     "delimiters after the rows": CLEAN.replace("a\n", "a,\n").replace("b\n", "b,\n"),
     "delimiter after the header": CLEAN.replace("y\n", "y,\n"),
+    "title that starts with a quote": '"Big" towns\n' + CLEAN,
+    "bom and title of two lines": '\ufeff"Towns\nby size"\n' + CLEAN,
     "padded title": "Towns,,\n,,\n" + CLEAN,
     "separator hint": "sep=;\n" + SEMICOLONS,
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
@@ -81,6 +83,17 @@ def test_an_ambiguous_file_names_the_option_that_reads_it(content, message, opti
     with pytest.raises(ValueError, match=message):
         read(content)
     assert read(content, **options) == VALUES
+
+
+@pytest.mark.parametrize("name", ["two\nlines", "a,", 'a "b"'])
+def test_an_odd_first_name_adds_and_loses_no_row(name):
+    field = name.replace('"', '""')
+    assert read(f'\ufeff"{field}",y\nu,a\n"v",b\n') == {name: ["u", "v"], "y": ["a", "b"]}
+
+
+def test_skipped_lines_may_hold_anything():
+    assert read('"Towns\n' + CLEAN, skip=1) == VALUES
+    assert read(b"Z\xfcrich\n" + CLEAN.encode(), skip=1) == VALUES
 
 
 def test_gzip_is_read_and_a_cut_one_refused():
@@ -158,6 +171,10 @@ def test_a_file_of_decimal_commas_keeps_its_semicolons():
             {"thousands": ".", "decimal": ","},
             [1200.5, 7],
         ),
+        (["1.200", "950"], "dot may group", {"thousands": ".", "decimal": ","}, [1200, 950]),
+        (["7"] * 300 + ["1.200"], "line 302.*--decimal '.'", {"decimal": "."}, [7] * 300 + [1.2]),
+        ([f"{i}kg" for i in range(30)], "--unit 'kg'", {"unit": ["kg"]}, list(range(30))),
+        ([f"USD {i}.00" for i in range(30)], "--unit 'USD'", {"unit": ["USD"]}, list(range(30))),
         (["1\xa0200", "7"], "--thousands", {"thousands": " "}, [1200, 7]),
         (["12%", "-1.5 %"], "--unit '%'", {"unit": ["%"]}, [12, -1.5]),
         ([f"{i} kg" for i in range(30)], "--unit 'kg'", {"unit": ["kg"]}, list(range(30))),
@@ -181,6 +198,16 @@ def test_a_mark_in_the_wrong_place_is_not_dropped():
         read_column(["1,200", "1,5"], thousands=",")
     with pytest.raises(ValueError, match="'1.200'"):
         read_column(["1,5", "1.200"], decimal=",")
+
+
+def test_marks_that_the_eye_misses_leave_a_number_a_number():
+    assert read_column(["\u200e1", "2\u200b", "\N{EN DASH}3"]) == [1, 2, -3]
+
+
+@pytest.mark.parametrize("form", ["{}th", "{}A", "E{}.9", "ABC {}"])
+def test_codes_with_digits_are_categories(form):
+    codes = [form.format(i) for i in range(30)]
+    assert read_column(codes) == codes
 
 
 def test_a_number_can_mean_missing():
@@ -220,7 +247,19 @@ def test_the_order_of_day_and_month_is_never_guessed():
         read_column(["2023-02-27", "2023-02-28", "2023-02-30"])
 
 
+def test_dates_with_the_month_in_words():
+    days = [datetime(2024, 8, 1), datetime(2023, 9, 22)]
+    assert read_column(["August 1st, 2024", "22 Sept 2023"]) == days
+    assert read_column(["24-Aug-01", "23-Sep-22"], dates="ymd") == days
+
+
+def test_a_year_of_three_digits_is_an_error():
+    with pytest.raises(ValueError, match="line 4.*'1/2/202'"):
+        read_column(["13/2/2024", "14/2/2024", "1/2/202"])
+
+
 def test_other_kinds_of_column():
+    assert read_column(["1:30 PM", "12:00 am"]) == [timedelta(hours=13.5), timedelta(0)]
     noon = datetime(2024, 1, 1, 12, tzinfo=UTC)
     assert read_column(["2024-01-01T14:00+02:00", "2024-01-01 12:00:00Z"]) == [noon, noon]
     lengths = [timedelta(hours=1.5), timedelta(days=2, seconds=1), timedelta(hours=-1)]
@@ -237,7 +276,10 @@ def test_parquet_keeps_its_types_and_its_order_of_levels():
     )
     pq.write_table(table, "data.bin")
     X = read_training(Path("data.bin"), Reading(), Roles("y")).X
-    assert X.select(["grade", "a.b"]).equals(table.select(["grade", "a.b"]))
+    assert X["grade"].type.ordered
+    assert X["grade"].chunk(0).dictionary.to_pylist() == ["low", "high"]
+    assert X["grade"].to_pylist() == ["high", "low"]
+    assert X["a.b"].equals(table["a.b"])
     assert X["x"].to_pylist() == [1, None]
 
 

@@ -87,7 +87,8 @@ def advice_on_number(text: str) -> str:
     if unit := (found[1] + found[3]).strip(SPACES):
         if unit in ("''", '""'):
             return "If those marks are quotes, pass --quote."
-        if re.search("[-+()<>~≤≥]", unit) or (found[1] and found[3]) or found[1].islower():
+        is_code = found[1].islower() or re.fullmatch("[A-Z]", found[1])  # V57 is not 57
+        if re.search("[-+()<>~≤≥]", unit) or (found[1] and found[3]) or is_code:
             return "Write it as a plain number."
         return f"To drop the {unit!r}, pass --unit {unit!r}."
     marks = re.findall(f"[{_GROUP_MARKS}]", found[2])

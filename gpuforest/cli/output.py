@@ -20,7 +20,7 @@ from gpuforest.io.atomic import replacing
 
 _FORMULA = rf"^(?:[\t\r\n]|[{SPACES}]*[-+=@\x{{FF0D}}\x{{FF0B}}\x{{FF1D}}\x{{FF20}}])"
 _SIGNED_NUMBER = r" *[+-](?:[0-9][0-9.,]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
-_OTHER_SUFFIXES = ".gz .bz2 .xz .zst .zip .xls .xlsx .ods .json .jsonl .feather .arrow".split()
+_OTHER_SUFFIXES = (".gz", ".bz2", ".zst", ".zip", ".xls", ".xlsx", ".json", ".jsonl", ".feather")
 
 
 def check_output(path: Path, inputs: Sequence[Path]) -> None:

@@ -214,7 +214,8 @@ class TextSource(Source):
                 return (
                     f"{place}: {counted(len(record.cells), 'field')}, but the table has "
                     f"{counted(len(self.names), 'column')}, set apart by "
-                    f"{self._dialect.delimiter!r}. Correct that line, or pass --delimiter, --quote or --skip."
+                    f"{self._dialect.delimiter!r}. "
+                    "Correct that line, or pass --delimiter, --quote or --skip."
                 )
         if "Maximum line size" in message:
             return f"{place}: the row is longer than 2 MB, or a quote is never closed."

@@ -1,11 +1,12 @@
 """Runs commands in this process, in a folder of their own."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
 
-from gpuforest.cli import main
+from gpuforest.cli import main, timing
 
 
 class Result(NamedTuple):
@@ -17,6 +18,12 @@ class Result(NamedTuple):
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(autouse=True)
+def no_collecting(monkeypatch):
+    """It steadies a timing, which no test reads, and is slow on the heap of a test run."""
+    monkeypatch.setattr(timing, "gc", SimpleNamespace(collect=lambda: None))
 
 
 def split(command, words):

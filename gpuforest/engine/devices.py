@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+from copy import copy
 from functools import cache
 from typing import Any
 
@@ -45,6 +46,14 @@ def predict_backend(
     size = X.shape[0] * forest.n_trees * cost
     gpu = _choose_gpu(device, X, size >= _GPU_PREDICT_SIZE)
     return _open(gpu, backend, n_jobs, _useful_threads(size / _THREADED_PREDICT_SIZE))
+
+
+def walker_after(backend: Backend, X: Array, forest: Forest) -> Backend:
+    """The backend of a fit, with only the threads that a walk of its rows repays."""
+    walker, size = copy(backend), X.shape[0] * forest.n_trees
+    n_threads = min(backend.workers.n_threads, _useful_threads(size / _THREADED_PREDICT_SIZE))
+    walker.workers = Workers(n_threads)
+    return walker
 
 
 def host_workers(n_jobs: int | None, most_threads: int) -> Workers:

@@ -8,7 +8,7 @@ import numpy as np
 from gpuforest.backends.protocol import Backend
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
-from gpuforest.engine.devices import readable_by
+from gpuforest.engine.devices import readable_by, walker_after
 from gpuforest.engine.grow import Plan
 from gpuforest.engine.predict import mean_prediction, out_of_bag_prediction
 from gpuforest.engine.sampling import Bootstrap, GroupBootstrap
@@ -21,7 +21,7 @@ def predict_out_of_bag(
 ) -> Array:
     """(n_passed, n_outputs) on the host; NaN for a row that every tree drew."""
     assert isinstance(plan.sampler, Bootstrap | GroupBootstrap)
-    X = readable_by(backend, X)
+    X, backend = readable_by(backend, X), walker_after(backend, X, forest)
     of_kept = out_of_bag_prediction(
         backend, forest, take_rows(X, training.rows), plan.sampler, plan.seed
     )

@@ -21,6 +21,7 @@ from gpuforest.inspection.training import TrainingData, training_data
 from gpuforest.tables.arrays import beside, take_rows
 
 Result = TypeVar("Result")
+_SHUFFLE_COST = 3  # in plain walks of X
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def oob_permutation_importance(
     """
     data = _with_rows_out_of_bag(model, X, y)
     seed = model._fitted.seed if random_state is None else seed_of(random_state)
-    found = _measure(model, model._forest, data, diagnostics.importances, seed)
+    found = _measure(model, model._forest, data, diagnostics.importances, seed, cost=_SHUFFLE_COST)
     mean, deviation, error = (x[:, 0] for x in found.overall.summary())
     with np.errstate(divide="ignore", invalid="ignore"):
         z_scores = np.where(mean == 0, 0.0, mean / error)
@@ -124,7 +125,12 @@ def _with_rows_out_of_bag(model: Any, X: Any, y: Any) -> TrainingData:
 
 
 def _measure(
-    model: Any, forest: Forest, data: TrainingData, measure: Callable[..., Result], *more: Any
+    model: Any,
+    forest: Forest,
+    data: TrainingData,
+    measure: Callable[..., Result],
+    *more: Any,
+    cost: int = 1,
 ) -> Result:
     """Run `measure` on the model's device, with the rows that have weight."""
     y = kept(data.y, data.rows)
@@ -133,4 +139,4 @@ def _measure(
         with backend.scratch():
             return measure(backend, forest, X, y, data.bags, *more)
 
-    return model._walk_matrix(step, forest, take_rows(data.matrix, data.rows))
+    return model._walk_matrix(step, forest, take_rows(data.matrix, data.rows), cost)

@@ -20,9 +20,10 @@ from gpuforest.core.fixed_point import bit_length
 from gpuforest.core.sparse import SparseMatrix
 from gpuforest.core.trials import Scoring, Trial
 
-_BLOCK_ROWS = 64
+# A small block keeps its detours in the first-level cache; a large one hides the wait for memory.
+_BLOCK_ROWS, _LARGE_BLOCK_ROWS, _CACHED_NODES = 16, 48, 2**16
 _BLOCK_CELLS = 2**21
-_STRIDE = 4  # steps between two looks at who has arrived
+_STRIDE = 6  # steps between two looks at who has arrived
 _LOW = 0xFFFFFFFF
 # The words of a detour. Where it would read the cell FROM of X, it reads the cell TO.
 _NODE, _ROW, _FROM, _TO, _MARK, _WORDS = range(6)
@@ -44,7 +45,9 @@ def _try(
     layout: Layout, X: Array, trial: Trial, shifts: Array, scoring: Scoring, workers: Workers
 ) -> Frame:
     n_features, feature_bits = X.shape[1], layout.nodes.feature_bits
-    block_rows = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS >> feature_bits))
+    is_cached = layout.nodes.node_start[-1] <= _CACHED_NODES * layout.n_trees
+    block_rows = _BLOCK_ROWS if is_cached and scoring.n_cells else _LARGE_BLOCK_ROWS
+    block_rows = max(1, min(block_rows, _BLOCK_CELLS >> feature_bits))
     if isinstance(X, SparseMatrix):
         block = np.zeros(2 * block_rows * n_features, dtype=X.dtype)
         stored = {"row_start": X.row_start, "columns": X.columns, "values": X.values}
@@ -55,8 +58,9 @@ def _try(
     most_detours = block_rows * n_features + 1  # only the pages that get used take memory
     work = Frame(
         **table,
-        **trial._asdict(),
+        **trial._asdict() | {"has_missing": Fixed(trial.has_missing)},
         **scoring._asdict(),
+        has_one_target=Fixed(scoring.n_targets <= 1),
         n_trees=trial.n_trees,
         n_features=n_features,
         block_rows=block_rows,
@@ -102,18 +106,32 @@ def _try_trees(work: Frame, nodes: Frame) -> None:
 def _find_rows(
     work: Frame, rows: Any, first: int, n_rows: int, n_all: int, shift: int, writes_values: bool
 ) -> None:
-    """Note where in `work.X` a block's rows and their partners start."""
+    """Note where in `work.X` a block's rows and their partners start, and fetch the next."""
     for i in range(n_rows):
-        other = first + i + shift
-        row, partner = rows[first + i], rows[where(other < n_all, other, other - n_all)]
+        row, partner = rows[first + i], rows[_wrapped(first + i + shift, n_all)]
         if work.is_sparse:
             _write_row(work, row, 2 * i, writes_values)
             _write_row(work, partner, 2 * i + 1, writes_values)
             row, partner = 2 * i, 2 * i + 1
         work.own[i], work.partner[i] = row * work.n_features, partner * work.n_features
-        for feature in range(0, least(work.n_features, 64) + 7, 8):
-            prefetch(work.X, work.own[i] + feature)
-            prefetch(work.X, work.partner[i] + feature)
+        ahead = least(first + i + work.block_rows, n_all - 1)
+        prefetch(work.y, rows[ahead] * work.n_targets)
+        _prefetch_row(work, rows[ahead])
+        _prefetch_row(work, rows[_wrapped(ahead + shift, n_all)])
+
+
+@inlined
+def _wrapped(position: int, n_all: int) -> int:
+    return where(position < n_all, position, position - n_all)
+
+
+@only_if("is_sparse", is_set=False)
+def _prefetch_row(work: Frame, row: int) -> None:
+    """All of a row of up to 128 bytes."""
+    cells = advance(work.X, row * work.n_features)
+    prefetch(cells, 0)
+    prefetch(cells, work.n_features >> 1)
+    prefetch(cells, work.n_features - 1)
 
 
 @only_if("is_sparse")
@@ -162,7 +180,7 @@ def _walk_pairs(work: Frame, nodes: Frame, tree: int, n_rows: int, leaves: Any) 
                     ends[n_detours], was_marked = (left + other) << 32 | mark, is_marked[mark]
                     is_marked[mark] = was_marked | (way ^ other)
                     n_detours += (way ^ other) & ~as_int(was_marked)
-        n_steps, n_left = _STRIDE // 2, 0
+        n_steps, n_left = _STRIDE // 3, 0
         for j in range(n_live):
             i, node = live[j], at[j]
             live[n_left], at[n_left] = i, node
@@ -185,7 +203,7 @@ def _walk_detours(work: Frame, nodes: Frame, tree: int, n_detours: int) -> None:
         detour[_FROM], detour[_TO] = row + (mark & mask), partner + (mark & mask)
         work.is_marked[mark] = 0
         prefetch(thresholds, 2 * node)
-    n_live = n_detours
+    n_live, shift = n_detours, (bits + 1) & 63
     while n_live:
         for _ in range(_STRIDE):
             for j in range(n_live):
@@ -193,7 +211,7 @@ def _walk_detours(work: Frame, nodes: Frame, tree: int, n_detours: int) -> None:
                 link, threshold = as_int(links[2 * detour[_NODE]]), thresholds[2 * detour[_NODE]]
                 cell = detour[_ROW] + (link & mask)
                 x = X[where(cell == detour[_FROM], detour[_TO], cell)]
-                node = (link >> bits >> 1) + _goes_right(work, nodes, tree, link, threshold, x)
+                node = (link >> shift) + _goes_right(work, nodes, tree, link, threshold, x)
                 detour[_NODE] = node
                 prefetch(thresholds, 2 * node)
         n_left = 0
@@ -237,6 +255,6 @@ def _loss(work: Frame, leaf: int, row: int) -> float:
         advance(work.y, row * work.n_targets),
     )
     total = (values[0] - y[0]) * (values[0] - y[0])
-    for j in range(1, work.n_targets):
+    for j in range(1, 1 if work.has_one_target else work.n_targets):
         total += (values[j] - y[j]) * (values[j] - y[j])
     return total if work.scale else least(total, 1.0)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         GradientBoostingRegressor,
     )
     from gpuforest.estimators.isolation_forest import IsolationForest
+    from gpuforest.estimators.quantile_forest import RandomForestQuantileRegressor
     from gpuforest.estimators.random_forest import (
         ExtraTreesClassifier,
         ExtraTreesRegressor,
@@ -35,6 +36,7 @@ _EXPORTS = {
     "estimators.embedding": ("RandomTreesEmbedding",),
     "estimators.gradient_boosting": ("GradientBoostingClassifier", "GradientBoostingRegressor"),
     "estimators.isolation_forest": ("IsolationForest",),
+    "estimators.quantile_forest": ("RandomForestQuantileRegressor",),
     "estimators.random_forest": (
         "ExtraTreesClassifier",
         "ExtraTreesRegressor",

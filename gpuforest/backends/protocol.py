@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Branches, Forest, Leaves
+from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.records import Bag, Draws, Level, Rules, Splits, Table, Tally, Target
 from gpuforest.core.shap import Paths
 from gpuforest.core.trials import Scoring, Trial
@@ -60,6 +61,17 @@ class Backend(Protocol):
     def assemble(
         self, table: Table, splits: Splits, tree_start: Array
     ) -> tuple[Branches, Array, Array]: ...
+
+    def group_rows(self, leaves: Array, leaf_start: Array) -> LeafRows: ...
+
+    def count_shared(self, members: LeafRows, leaves: Array) -> Array: ...
+
+    def nearest_keys(self, members: LeafRows, reference: Array, leaves: Array, k: int) -> Array:
+        """`reference` are the leaves that `members` was grouped from."""
+
+    def sum_squares(self, members: LeafRows, leaves: Array, first: int, peers: Peers) -> Array: ...
+
+    def quantile_rows(self, members: LeafRows, leaves: Array, wanted: Levels) -> Array: ...
 
     def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves: ...
 

@@ -7,6 +7,8 @@ from typing import Any
 _EXPORTS: dict[str, tuple[str, ...]] = {
     "description": ("describe",),
     "interactions": ("InteractionStrength", "interaction_strength"),
+    "imputer": ("ProximityImputer",),
+    "proximities": ("nearest_rows", "outlier_scores", "proximity"),
     "shap": ("shap_values",),
     "out_of_bag": ("oob_curve", "oob_permutation_importance", "strength_correlation"),
     "tuning": ("tune_max_features",),

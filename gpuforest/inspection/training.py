@@ -30,17 +30,27 @@ class TrainingData(NamedTuple):
 
 def training_data(model: Any, X: Any, y: Any) -> TrainingData:
     """Check that a forest or bagging ensemble was fitted on these rows, in this order, and y."""
+    matrix = training_matrix(model, X)
+    training = model._read_training(y, matrix.shape[0], None)
+    _check_values(model, "y", training.y)
+    _check_classes(model, training)
+    return TrainingData(matrix, training.y, *_bags_of(model))
+
+
+def training_matrix(model: Any, X: Any) -> Array:
+    """The part of `training_data` that needs no y."""
     _check_model(model)
     matrix, fitted = model._checked(X), model._fitted.fingerprint
     if matrix.shape[0] != fitted.n_rows:
         raise _other_data_error(f"X had {fitted.n_rows} rows and now has {matrix.shape[0]}")
-    training = model._read_training(y, fitted.n_rows, None)
-    given = Fingerprint.of(True, model.n_jobs, X=matrix, y=training.y)
-    for name, digest in given.digests.items():
-        if digest.differs_from(fitted.digests[name]):
-            raise _other_data_error(f"{name} holds other values, or its rows in another order")
-    _check_classes(model, training)
-    return TrainingData(matrix, training.y, *_bags_of(model))
+    _check_values(model, "X", matrix)
+    return matrix
+
+
+def _check_values(model: Any, name: str, values: Array) -> None:
+    fitted = model._fitted.fingerprint.digests[name]
+    if Fingerprint.of(True, model.n_jobs, X=values).digests["X"].differs_from(fitted):
+        raise _other_data_error(f"{name} holds other values, or its rows in another order")
 
 
 def _check_model(model: Any) -> None:

@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 
 import gpuforest as gf
+from gpuforest.inspection import ProximityImputer
 
 _ROWS = np.arange(48)
 # Made by arithmetic alone, so that they stay the data of the golden files.
@@ -107,6 +108,8 @@ _VARIED = {
     "frame-isolation": (gf.IsolationForest, {"max_features": 6, "max_samples": 8}, {"X": FRAME}),
     "odd-levels": (gf.ExtraTreeRegressor, {"max_depth": 9, "max_features": 1}, {"X": _ODD_LEVELS}),
     "marked": (gf.ExtraTreeClassifier, {"categorical_features": [0]}, {"X": np.floor(X / 3)}),
+    "weighted-quantiles": (gf.RandomForestQuantileRegressor, {}, {"sample_weight": WEIGHTS}),
+    "sparse-imputer": (ProximityImputer, {"n_iter": 2}, {"X": sparse.csr_array(X)}),
     "tree-start": (gf.GradientBoostingRegressor, {"init": _tree()}, {}),
 }
 CASES = {name: (cls, {}, {}) for name, cls in public_estimators().items()} | _VARIED

@@ -11,7 +11,9 @@ from gpuforest.backends.array import (
     categories,
     encode,
     leaves,
+    neighbours,
     predict,
+    quantiles,
     sample,
     shap,
     split,
@@ -22,6 +24,7 @@ from gpuforest.backends.protocol import Grower
 from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array, indexable
 from gpuforest.core.forest import Branches, Forest, Leaves, narrow, widen
+from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Tally, Target
 from gpuforest.core.shap import Paths
 from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse
@@ -85,6 +88,21 @@ class ArrayBackend:
         self, table: Table, splits: Splits, tree_start: Array
     ) -> tuple[Branches, Array, Array]:
         return assemble.assemble(table, splits, tree_start)
+
+    def group_rows(self, leaves: Array, leaf_start: Array) -> LeafRows:
+        return neighbours.group_rows(leaves, leaf_start)
+
+    def count_shared(self, members: LeafRows, leaves: Array) -> Array:
+        return neighbours.count_shared(members, leaves)
+
+    def nearest_keys(self, members: LeafRows, reference: Array, leaves: Array, k: int) -> Array:
+        return neighbours.nearest_keys(members, leaves, k)
+
+    def sum_squares(self, members: LeafRows, leaves: Array, first: int, peers: Peers) -> Array:
+        return neighbours.sum_squares(members, leaves, first, peers)
+
+    def quantile_rows(self, members: LeafRows, leaves: Array, wanted: Levels) -> Array:
+        return quantiles.quantile_rows(members, leaves, wanted)
 
     def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
         return leaves.summarise_leaves(target, bag, leaf_bounds)

@@ -12,7 +12,9 @@ from gpuforest.backends.cuda import (
     encode,
     layout,
     leaves,
+    neighbours,
     predict,
+    quantiles,
     sample,
     shap,
     split,
@@ -24,6 +26,7 @@ from gpuforest.core.codes import EXACT_BINS, MAX_CODES
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Branches, Forest, Leaves, widen
 from gpuforest.core.layout import layout_shape
+from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Tally, Target, needs_array_code
 from gpuforest.core.shap import Paths
 from gpuforest.core.sparse import is_on_host, row_bytes
@@ -131,6 +134,18 @@ class CudaBackend(CupyArrayBackend):
         self, table: Table, splits: Splits, tree_start: Array
     ) -> tuple[Branches, Array, Array]:
         return assemble.assemble(self.runtime, table, splits, tree_start)
+
+    def count_shared(self, members: LeafRows, leaves: Array) -> Array:
+        return neighbours.count_shared(self.runtime, members, leaves)
+
+    def nearest_keys(self, members: LeafRows, reference: Array, leaves: Array, k: int) -> Array:
+        return neighbours.nearest_keys(self.runtime, members, leaves, k)
+
+    def sum_squares(self, members: LeafRows, leaves: Array, first: int, peers: Peers) -> Array:
+        return neighbours.sum_squares(self.runtime, members, leaves, first, peers)
+
+    def quantile_rows(self, members: LeafRows, leaves: Array, wanted: Levels) -> Array:
+        return quantiles.quantile_rows(self.runtime, members, leaves, wanted)
 
     def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
         if target.n_targets > 1:

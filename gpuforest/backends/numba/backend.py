@@ -10,7 +10,9 @@ from gpuforest.backends.numba import (
     grower,
     layout,
     leaves,
+    neighbours,
     predict,
+    quantiles,
     sample,
     shap,
     trials,
@@ -20,6 +22,7 @@ from gpuforest.backends.numba.guide import make_guides
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest, Leaves
 from gpuforest.core.layout import layout_shape
+from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.records import Bag, Draws, Rules, Table, Tally, Target, needs_array_code
 from gpuforest.core.shap import Paths
 from gpuforest.core.sparse import is_scipy_sparse, row_bytes
@@ -70,6 +73,21 @@ class NumbaBackend(ArrayBackend):
         if guides is None or guides.lowest is not table.lowest:
             guides = self._last_guides = make_guides(table)
         return guides
+
+    def group_rows(self, leaves: Array, leaf_start: Array) -> LeafRows:
+        return neighbours.group_rows(leaves, leaf_start, self.workers)
+
+    def count_shared(self, members: LeafRows, leaves: Array) -> Array:
+        return neighbours.count_shared(members, leaves, self.workers)
+
+    def nearest_keys(self, members: LeafRows, reference: Array, leaves: Array, k: int) -> Array:
+        return neighbours.nearest_keys(members, reference, leaves, k, self.workers)
+
+    def sum_squares(self, members: LeafRows, leaves: Array, first: int, peers: Peers) -> Array:
+        return neighbours.sum_squares(members, leaves, first, peers, self.workers)
+
+    def quantile_rows(self, members: LeafRows, leaves: Array, wanted: Levels) -> Array:
+        return quantiles.quantile_rows(members, leaves, wanted, self.workers)
 
     def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
         if target.n_targets > 1:

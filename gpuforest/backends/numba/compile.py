@@ -10,7 +10,7 @@ from numba.extending import overload, register_jitable
 
 from gpuforest import core
 from gpuforest.backends.numba import machine  # noqa: F401 (gives the formulas' operations meaning)
-from gpuforest.core import categories, codes, criteria, fixed_point, keys  # noqa: F401 (FORMULAS)
+from gpuforest.core import categories, codes, criteria, fixed_point, keys, neighbours  # noqa: F401
 from gpuforest.core.elementwise import FORMULAS, Function
 
 # No fastmath: results must match the other backends to the bit. No `parallel`: it aborts after a

@@ -83,6 +83,11 @@ def lowest_bit(builder: Any, bits: Any) -> Any:
     return builder.cttz(bits, cgutils.true_bit)
 
 
+@_instruction(None, lambda bits: (types.int64, types.int64))
+def count_bits(builder: Any, bits: Any) -> Any:
+    return builder.ctpop(bits)
+
+
 @_instruction(None, lambda a, b: (_common(a, b),) * 3)
 def least(builder: Any, a: Any, b: Any) -> Any:
     """`min`, without the loop that Numba compiles for it."""

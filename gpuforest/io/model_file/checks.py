@@ -7,10 +7,12 @@ from sklearn.base import is_classifier, is_regressor
 
 from gpuforest.core.forest import ClassLeaves, MeanLeaves
 from gpuforest.core.subset import trees_between
+from gpuforest.engine.imputation import Gaps
 from gpuforest.engine.losses import Binomial, ClassLoss
 from gpuforest.estimators.base import TreeModel
 from gpuforest.io.model_file.estimator import shows_own_names
 from gpuforest.io.model_file.forms import Place
+from gpuforest.tables.schema import BOOLEAN, LEVEL_KINDS
 
 
 def columns(model: Any, at: Place) -> None:
@@ -81,6 +83,34 @@ def stages(model: Any, at: Place) -> None:
         if isinstance(sampling, tuple):
             at.require(stage.draws.n_draws == sampling[0], "miscounts its draws")
         at.require((stage.n_pooled_features or 0) <= model.n_features_in_, "lacks a feature")
+
+
+def sample(model: Any, at: Place) -> None:
+    (leaves, y, weights), forest = model._sample, model._forest
+    n_rows, n_leaves = model._stages[0].draws.n_rows, np.diff(forest.leaf_start)
+    is_whole = (leaves.shape, y.shape) == ((n_rows, forest.n_trees), (n_rows, forest.n_targets))
+    at.require(is_whole and np.isfinite(y).all(), "miscounts its training rows")
+    is_inside = leaves.min() >= 0 and np.all(leaves.max(axis=0) < n_leaves)
+    at.require(is_inside, "has a row in a leaf that its tree lacks")
+    at.require(all(np.bincount(x).all() for x in leaves.T), "has a leaf without rows")
+    at.require(np.all(leaves.max(axis=0) == n_leaves - 1), "has a leaf without rows")
+    if weights is not None:
+        is_usable = len(weights) == n_rows and 0 < weights.min() <= weights.max() < np.inf
+        at.require(is_usable, "has impossible weights")
+
+
+def donors(model: Any, at: Place) -> None:
+    table = model._table
+    at.require(table.shape[0] and table.shape[1] == model.n_features_in_, "miscounts its features")
+    gaps = Gaps.of(table)
+    at.require(len(gaps.row) == len(model._fills), "miscounts its missing cells")
+    for feature, column in model._schema.special.items():
+        if column.kind in (*LEVEL_KINDS, BOOLEAN):
+            cells = table[:, [feature]]
+            cells = cells.ravel() if isinstance(cells, np.ndarray) else cells.data
+            cells = np.r_[cells[~np.isnan(cells)], model._fills[gaps.feature == feature]]
+            is_level = np.isin(cells, np.arange(len(column.levels) or 2)) | np.isnan(cells)
+            at.require(is_level.all(), "holds a level that its column lacks")
 
 
 def isolation(model: Any, at: Place) -> None:

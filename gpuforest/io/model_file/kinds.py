@@ -19,7 +19,9 @@ from gpuforest.estimators import (
     tree,
 )
 from gpuforest.estimators.members import Stage
+from gpuforest.estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest.estimators.stagewise import History
+from gpuforest.inspection.imputer import ProximityImputer
 from gpuforest.io.model_file import checks, columns, records
 from gpuforest.io.model_file.estimator import Check, Kind, estimator_form
 from gpuforest.io.model_file.forms import (
@@ -120,6 +122,17 @@ register("RandomForestRegressor", random_forest.RandomForestRegressor, *FOREST_R
 register("ExtraTreesClassifier", random_forest.ExtraTreesClassifier, *FOREST_CLASSIFIER)
 register("ExtraTreesRegressor", random_forest.ExtraTreesRegressor, *FOREST_REGRESSOR)
 register("RandomTreesEmbedding", embedding.RandomTreesEmbedding, OUTPUTS, MEANS, ONE_TARGET, STAGES)
+
+_QUANTILES = *FOREST_REGRESSOR, part(checks.sample, sample=Field("_sample", records.SAMPLE))
+register("RandomForestQuantileRegressor", RandomForestQuantileRegressor, *_QUANTILES)
+
+_DONORS = part(
+    checks.donors,
+    table=Field("_table", records.MATRIX),
+    fills=Field("_fills", FLOATS),
+    task=Field("task_", named({"classification": "classification", "regression": "regression"})),
+)
+register("ProximityImputer", ProximityImputer, _DONORS)
 
 _ISOLATION = part(
     checks.isolation,

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from gpuforest.core import criteria
 from gpuforest.core.elementwise import Array
 from gpuforest.engine import losses
 from gpuforest.engine.bagging import Drawing
+from gpuforest.engine.quantiles import Sample
 from gpuforest.estimators.base import Fitted
 from gpuforest.estimators.members import RowDraws
 from gpuforest.io.model_file.forms import (
@@ -135,6 +137,41 @@ DRAWING = where(
     ),
     "cannot be drawn",
 )
+
+
+# Training rows that a model keeps.
+
+
+def _csr(parts: dict[str, Any]) -> Any:
+    shape = len(parts["row_start"]) - 1, parts["n_features"]
+    matrix = sparse.csr_array((parts["values"], parts["features"], parts["row_start"]), shape)
+    matrix.check_format()
+    if np.any(np.diff(matrix.indptr) < 0) or not matrix.has_canonical_format:
+        raise ValueError("its cells are out of order")
+    return matrix
+
+
+SAMPLE = record(
+    Sample, leaves=array("int8 int16 int32", 2), y=array("float64", 2), weights=optional(FLOATS)
+)
+_INDICES = array("int32 int64")
+_CSR = converted(
+    record(
+        dict,
+        values=array("float32 float64"),
+        features=_INDICES,
+        row_start=_INDICES,
+        n_features=COUNT,
+    ),
+    lambda x: {
+        "values": x.data,
+        "features": x.indices,
+        "row_start": x.indptr,
+        "n_features": x.shape[1],
+    },
+    _csr,
+)
+MATRIX = choice(dense=(np.ndarray, array("float32 float64", 2)), sparse=(object, _CSR))
 
 
 # Gradient boosting.

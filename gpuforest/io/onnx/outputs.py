@@ -17,7 +17,9 @@ from gpuforest.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from gpuforest.estimators.embedding import RandomTreesEmbedding
 from gpuforest.estimators.forest import ForestClassifier
 from gpuforest.estimators.isolation_forest import IsolationForest
+from gpuforest.estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest.estimators.stagewise import GradientBoosting
+from gpuforest.inspection.imputer import ProximityImputer
 from gpuforest.io.onnx.graph import Graph, Value
 from gpuforest.io.onnx.inputs import with_level_numbers
 from gpuforest.io.onnx.trees import of_each_tree, totals
@@ -35,6 +37,11 @@ Outputs = dict[str, Output]
 
 def outputs_of(graph: Graph, model: Any, X: Value) -> Outputs:
     """The model's answers by name, from the engine's float64 matrix."""
+    if isinstance(model, RandomForestQuantileRegressor | ProximityImputer):
+        raise ValueError(
+            f"A {type(model).__name__} answers from its training rows, which an ONNX forest does "
+            "not hold. Use gpuforest.save for this model."
+        )
     forest = model._forest and model._forest.on_host()
     for kind, write in _WRITERS.items():
         if isinstance(model, kind):

@@ -1,0 +1,124 @@
+"""Quantile regression forests (Meinshausen, 2006), and intervals calibrated out of bag.
+
+Each of a query's leaves has an equal say, which its training rows divide by their weights. A
+quantile is the least target by which that share of the say is in.
+Leaves and results are on the host.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest.backends.array.primitives import flat, pick, running_total
+from gpuforest.backends.protocol import Backend
+from gpuforest.core import keys
+from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import Forest
+from gpuforest.core.neighbours import NO_LEAF, LeafRows, Levels
+from gpuforest.engine.neighbours import for_blocks, row_keys
+from gpuforest.engine.target import unit_of
+
+_FOLDS = 4
+_CALIBRATION_ROWS = 2**16  # these fix a coverage of 90% to within a standard error of 0.12%
+
+
+class Sample(NamedTuple):
+    """The training rows that have weight."""
+
+    leaves: Array  # (n_rows, n_trees) in the narrowest signed type
+    y: Array  # (n_rows, n_targets) float64
+    weights: Array | None  # (n_rows,) float64, positive
+
+
+class Distribution(NamedTuple):
+    """One target of a sample by leaf, with its rows numbered by rising value."""
+
+    values: Array  # (n_rows,) float64 on the host
+    members: LeafRows
+    running: Array | None  # `Levels.running`
+
+
+def distribution(backend: Backend, forest: Forest, sample: Sample, target: int) -> Distribution:
+    """Call it within a job's `scratch`."""
+    order = np.argsort(sample.y[:, target], kind="stable")
+    leaves = backend.to_device(sample.leaves[order].astype(np.int32, copy=False))
+    members, running = backend.group_rows(leaves, forest.leaf_start), None
+    if sample.weights is not None:
+        # Scaled by powers of two, so that whole-number weights keep their ratios exactly.
+        weights = sample.weights[order] / unit_of(sample.weights)
+        units = np.ceil(np.ldexp(weights, 52 - math.ceil(weights.sum()).bit_length()))
+        units = backend.to_device(np.maximum(units, 1).astype(np.int64))
+        running = running_total(pick(units, flat(members.rows)))
+    backend.to_host(members.bounds[:1])  # waits for the device, as other threads may read these
+    return Distribution(sample.y[order, target], members, running)
+
+
+def quantiles(backend: Backend, known: Distribution, leaves: Array, levels: Array) -> Array:
+    """(n_queries, n_levels) float64, for levels in any order. Call it within `scratch`."""
+    rising, places = np.unique(levels, return_inverse=True)
+    n_trees, found = leaves.shape[1], np.empty((len(leaves), len(levels)))
+    one = 2.0 ** (52 - n_trees.bit_length())
+    wanted = Levels(backend.to_device(rising), len(rising), known.running, one, 4 * n_trees)
+
+    def fill(block: slice) -> None:
+        rows = backend.quantile_rows(known.members, backend.to_device(leaves[block]), wanted)
+        found[block] = known.values[backend.to_host(rows)[:, places]]
+
+    for_blocks(backend, fill, len(leaves), n_trees + len(levels))
+    return found
+
+
+def interval_levels(coverage: float) -> Array:
+    return np.array([(1 - coverage) / 2, 0.5, (1 + coverage) / 2])
+
+
+def widened(bounds: Array, margin: float) -> Array:
+    """Intervals from the quantiles at `interval_levels`. They always hold the median."""
+    lower, median, upper = bounds.T
+    return np.stack([np.minimum(lower - margin, median), np.maximum(upper + margin, median)], 1)
+
+
+def calibrated_margin(
+    backend: Backend, forest: Forest, sample: Sample, is_drawn: Array, target: int, coverage: float
+) -> float:
+    """By how much intervals must be `widened` to cover that share of the rows, out of bag.
+
+    The score is that of conformalised quantile regression (Romano, Patterson and Candes, 2019).
+    A row is judged by the trees that did not draw it, and must not find its own target in their
+    leaves: so rows take turns, in folds that are taken out of those leaves. Rows that all the same
+    trees drew, as those of one group are, have one fold.
+    """
+    n_folds = max(_FOLDS, math.ceil(len(is_drawn) / _CALIBRATION_ROWS))
+    fold = keys.below(keys.derive_for(row_keys(is_drawn), 0), n_folds)
+    fold[is_drawn.all(axis=1)] = n_folds
+    misses, judged = [np.empty(0)], [np.empty(0, dtype=np.int64)]
+    for number in np.unique(fold[fold < n_folds]):
+        if sum(map(len, judged)) >= _CALIBRATION_ROWS // 2:
+            break
+        rows, others = np.flatnonzero(fold == number), sample.leaves.copy()
+        own = np.where(is_drawn[rows], NO_LEAF, others[rows]).astype(np.int32)
+        others[rows] = np.where(is_drawn[rows], others[rows], NO_LEAF)
+        with backend.scratch():
+            known = distribution(backend, forest, sample._replace(leaves=others), target)
+            lower, median, upper = quantiles(backend, known, own, interval_levels(coverage)).T
+        y = sample.y[rows, target]
+        misses.append(np.where(y == median, -np.inf, np.maximum(lower - y, y - upper)))
+        judged.append(rows)
+    rows = np.concatenate(judged)
+    weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
+    return _conformal_quantile(np.concatenate(misses), weights, coverage)
+
+
+def _conformal_quantile(misses: Array, weights: Array, coverage: float) -> float:
+    """A new row counts as one more, of the mean weight, that may miss by any amount."""
+    n_rows, order = len(misses), np.argsort(misses, kind="stable")
+    if coverage > n_rows / (n_rows + 1):
+        raise ValueError(
+            f"coverage={coverage} cannot be calibrated on the {n_rows:,} training rows that are "
+            f"out of bag, which vouch for at most {n_rows / (n_rows + 1):.6g}. Ask for less, or "
+            "fit on more rows."
+        )
+    running = np.cumsum(weights[order] / weights.max())
+    place = np.searchsorted(running, coverage * (n_rows + 1) / n_rows * running[-1] * (1 - 1e-12))
+    return float(misses[order[place]])

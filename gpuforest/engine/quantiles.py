@@ -20,7 +20,8 @@ from gpuforest.engine.neighbours import for_blocks, row_keys
 from gpuforest.engine.target import unit_of
 
 _FOLDS = 4
-_CALIBRATION_ROWS = 2**16  # these fix a coverage of 90% to within a standard error of 0.12%
+_FOLD_ROWS = 2**14
+_MISSES = 1000  # calibrating on this many rows outside the intervals fixes their share to 3% of it
 
 
 class Sample(NamedTuple):
@@ -61,22 +62,27 @@ def quantiles(backend: Backend, known: Distribution, leaves: Array, levels: Arra
     one = 2.0 ** (52 - n_trees.bit_length())
     wanted = Levels(backend.to_device(rising), len(rising), known.running, one, 4 * n_trees)
 
+    # Rows that are close in one tree are in the others too, and find their leaves in the cache.
+    order = np.argsort(leaves[:, 0], kind="stable") if leaves.min() >= 0 else np.arange(len(leaves))
+
     def fill(block: slice) -> None:
-        rows = backend.quantile_rows(known.members, backend.to_device(leaves[block]), wanted)
-        found[block] = known.values[backend.to_host(rows)[:, places]]
+        queries = order[block]
+        rows = backend.quantile_rows(known.members, backend.to_device(leaves[queries]), wanted)
+        found[queries] = known.values[backend.to_host(rows)[:, places]]
 
     for_blocks(backend, fill, len(leaves), n_trees + len(levels))
     return found
 
 
 def interval_levels(coverage: float) -> Array:
-    return np.array([(1 - coverage) / 2, 0.5, (1 + coverage) / 2])
+    return np.array([(1 - coverage) / 2, (1 + coverage) / 2])
 
 
 def widened(bounds: Array, margin: float) -> Array:
-    """Intervals from the quantiles at `interval_levels`. They always hold the median."""
-    lower, median, upper = bounds.T
-    return np.stack([np.minimum(lower - margin, median), np.maximum(upper + margin, median)], 1)
+    """Intervals from the quantiles at `interval_levels`. They shrink to their middle at most."""
+    lower, upper = bounds.T
+    middle = lower / 2 + upper / 2
+    return np.stack([np.minimum(lower - margin, middle), np.maximum(upper + margin, middle)], 1)
 
 
 def calibrated_margin(
@@ -89,21 +95,24 @@ def calibrated_margin(
     leaves: so rows take turns, in folds that are taken out of those leaves. Rows that all the same
     trees drew, as those of one group are, have one fold.
     """
-    n_folds = max(_FOLDS, math.ceil(len(is_drawn) / _CALIBRATION_ROWS))
+    n_folds = max(_FOLDS, math.ceil(len(is_drawn) / _FOLD_ROWS))
     fold = keys.below(keys.derive_for(row_keys(is_drawn), 0), n_folds)
     fold[is_drawn.all(axis=1)] = n_folds
     misses, judged = [np.empty(0)], [np.empty(0, dtype=np.int64)]
     for number in np.unique(fold[fold < n_folds]):
-        if sum(map(len, judged)) >= _CALIBRATION_ROWS // 2:
+        if sum(map(len, judged)) * min(1 - coverage, 0.1) >= _MISSES:
             break
         rows, others = np.flatnonzero(fold == number), sample.leaves.copy()
+        rows = rows[np.argsort(others[rows, 0], kind="stable")]  # see `quantiles`
         own = np.where(is_drawn[rows], NO_LEAF, others[rows]).astype(np.int32)
         others[rows] = np.where(is_drawn[rows], others[rows], NO_LEAF)
         with backend.scratch():
             known = distribution(backend, forest, sample._replace(leaves=others), target)
-            lower, median, upper = quantiles(backend, known, own, interval_levels(coverage)).T
+            lower, upper = quantiles(backend, known, own, interval_levels(coverage)).T
         y = sample.y[rows, target]
-        misses.append(np.where(y == median, -np.inf, np.maximum(lower - y, y - upper)))
+        misses.append(
+            np.where(y == lower / 2 + upper / 2, -np.inf, np.maximum(lower - y, y - upper))
+        )
         judged.append(rows)
     rows = np.concatenate(judged)
     weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]

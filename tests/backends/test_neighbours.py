@@ -95,7 +95,9 @@ def exact_quantiles(reference, y, weights, query, levels):
     return [y[order[np.argmax(running >= Fraction(str(q)) * len(query))]] for q in levels]
 
 
-@pytest.mark.parametrize(("n_rows", "n_trees", "n_leaves"), [(10, 1, 1), (40, 35, 9), (900, 3, 2)])
+@pytest.mark.parametrize(
+    ("n_rows", "n_trees", "n_leaves"), [(10, 1, 1), (40, 35, 9), (900, 3, 2), (2000, 6, 4)]
+)
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_quantiles_are_those_of_exact_fractions(backend, n_rows, n_trees, n_leaves, is_weighted):
     forest, leaves = problem(n_rows, n_trees, n_leaves)

@@ -122,3 +122,12 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             call()
+
+
+def test_with_groups_intervals_cover_new_groups(device):
+    """Each row comes five times, and would find its own target among its twins'."""
+    (rows, y), groups = noisy(1500), np.repeat(np.arange(1500), 5)
+    model = forest(60, device=device).fit(rows[groups], y[groups], groups=groups)
+    new, y = noisy(3000, 1)
+    lower, upper = model.predict_interval(new).T
+    assert np.mean((lower <= y) & (y <= upper)) == pytest.approx(0.9, abs=0.03)

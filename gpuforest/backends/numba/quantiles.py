@@ -6,22 +6,24 @@ import numpy as np
 
 from gpuforest.backends.numba.compile import inlined, kernel
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.machine import advance, is_raised, lowest_bit, most
+from gpuforest.backends.numba.machine import advance, is_raised, least, lowest_bit, most
 from gpuforest.backends.numba.neighbours import NOTHING, find_spans, query_frame
 from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array, as_float, as_int, where
 from gpuforest.core.neighbours import LeafRows, Levels
 
-_ROWS_PER_SEARCH = 40  # adding up this many rows takes as long as one level's search of one leaf
+_OF_SPANS = "low", "high", "cut", "width", "before", "open", "searching"
+_ROWS_PER_SEARCH = 24  # adding up this many rows takes as long as one level's search of one leaf
 
 
 def quantile_rows(members: LeafRows, leaves: Array, wanted: Levels, workers: Workers) -> Array:
     found = np.empty((len(leaves), wanted.n_levels), dtype=np.int32)
     is_weighted, n_words = wanted.running is not None, -(-members.n_rows // 64)
-    low, high, cut = np.empty((3, members.n_trees), dtype=np.int64)
     fields = wanted._asdict() | {"running": wanted.running if is_weighted else NOTHING}
     fields |= {"is_weighted": int(is_weighted), "found": found, "scale": np.empty(members.n_trees)}
-    fields |= {"low": low, "high": high, "cut": cut, "n_words": n_words}
+    fields |= {name: np.empty(members.n_trees, np.int64) for name in _OF_SPANS} | {
+        "n_words": n_words
+    }
     fields |= {"mass": np.zeros(members.n_rows, np.int64), "is_met": np.zeros(n_words, np.int64)}
     _quantile_rows(query_frame(members, leaves, workers, **fields))
     return found
@@ -87,21 +89,48 @@ def _add_up(work: Frame, n_spans: int, total: int, found: Any) -> None:
 @inlined
 def _search(work: Frame, n_spans: int, goal: int) -> int:
     """Halve the range of rows, and with it the part of each leaf that is still in question."""
+    first, stop = work.n_rows, 0
     for span in range(n_spans):
-        work.low[span], work.high[span] = 0, work.size[span]
-    first, stop = 0, work.n_rows
+        low, high = work.start[span], work.start[span] + work.size[span]
+        work.low[span], work.high[span], work.open[span] = low, high, span
+        first, stop = least(first, work.rows[low]), most(stop, work.rows[high - 1] + 1)
+    n_open, settled = n_spans, 0
     while stop - first > 1:
-        middle, mass = (first + stop) >> 1, 0
-        for span in range(n_spans):
-            rows, cut = advance(work.rows, work.start[span]), work.low[span]
-            n_open = work.high[span] - cut
-            while n_open:
-                half = n_open >> 1
-                cut = where(rows[cut + half] < middle, cut + n_open - half, cut)
-                n_open = half
-            work.cut[span], mass = cut, mass + _mass(work, span, cut)
+        middle, mass = (first + stop) >> 1, settled
+        _cut_leaves(work, n_open, middle)
+        for i in range(n_open):
+            span = work.open[i]
+            work.before[span] = _mass(work, span, work.cut[span] - work.start[span])
+            mass += work.before[span]
         first, stop = (middle, stop) if mass < goal else (first, middle)
-        moved = work.low if mass < goal else work.high
-        for span in range(n_spans):
-            moved[span] = work.cut[span]
+        moved, n_tried, n_open = work.low if mass < goal else work.high, n_open, 0
+        for i in range(n_tried):
+            span = work.open[i]
+            moved[span], work.open[n_open] = work.cut[span], span
+            is_open = work.low[span] < work.high[span]
+            n_open, settled = n_open + is_open, settled + where(is_open, 0, work.before[span])
     return first
+
+
+@inlined
+def _cut_leaves(work: Frame, n_open: int, middle: int) -> None:
+    """Find `middle` in each open leaf. The searches go in step, so that their loads overlap."""
+    n_searching = 0
+    for i in range(n_open):
+        span = work.open[i]
+        low, high = work.low[span], work.high[span]
+        is_below = work.rows[high - 1] < middle
+        work.cut[span], work.width[span] = where(is_below, high, low), high - low
+        work.searching[n_searching] = span
+        n_searching += (work.rows[low] < middle) & (not is_below)
+    while n_searching:
+        n_tried, n_searching = n_searching, 0
+        for i in range(n_tried):
+            span = work.searching[i]
+            cut, width = work.cut[span], work.width[span]
+            for _ in range(2):
+                half = width >> 1
+                cut, width = where(work.rows[cut + half] < middle, cut + half, cut), width - half
+            work.cut[span], work.width[span] = cut + (width == 1), width
+            work.searching[n_searching] = span
+            n_searching += width > 1

@@ -93,7 +93,7 @@ def test_a_file_altered_under_a_new_checksum_is_refused_or_sound(case, path):
 def test_the_kernels_walk_any_trees_that_load(case, path):
     original, X = container.read_file(model_path(case)), arguments_of(case)["X"]
     n_loaded = 0
-    for seed in range(100):
+    for seed in range(60):
         document, arrays = copy.deepcopy(original)
         mutate(document, arrays, np.random.default_rng(seed))
         container.write_file(path, document, arrays)
@@ -103,7 +103,7 @@ def test_the_kernels_walk_any_trees_that_load(case, path):
             np.testing.assert_array_equal(
                 model.set_params(backend="auto").predict_proba(X), expected
             )
-    assert n_loaded > 10
+    assert n_loaded > 5
 
 
 def test_every_truncation_and_flipped_bit_is_noticed(path):

@@ -270,7 +270,7 @@ def test_a_file_and_a_pickle_take_a_quarter_of_scikit_learns_pickle(task, path):
     y = table.sum(axis=1) + rng.random(len(table))
     y = {"binary": y > 2.5, "multiclass": y.astype(int)}.get(task, y)
     name = "RandomForestRegressor" if y.dtype.kind == "f" else "RandomForestClassifier"
-    ours = getattr(gf, name)(20, random_state=0).fit(table, y)
+    ours = getattr(gf, name)(20, random_state=0, backend="array").fit(table, y)
     theirs = getattr(ensemble, name)(20, random_state=0).fit(table, y)
     gf.save(ours, path)
     assert max(path.stat().st_size, len(pickle.dumps(ours))) <= len(pickle.dumps(theirs)) / 4
@@ -278,7 +278,7 @@ def test_a_file_and_a_pickle_take_a_quarter_of_scikit_learns_pickle(task, path):
 
 def test_a_column_takes_room_only_for_what_sets_it_apart(path):
     def size(table):
-        model = gf.DecisionTreeRegressor(backend="array", max_depth=1).fit(table, [0, 1])
+        model = gf.DecisionTreeRegressor(backend="array").fit(table, [0, 0])
         assert schema_of(reloaded(model, path)) == schema_of(model)
         return path.stat().st_size
 

@@ -1,11 +1,14 @@
 """What the engine asks of a backend."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from gpuforest.backends.array.primitives import Segments
 from gpuforest.backends.workers import Workers
+from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array
-from gpuforest.core.forest import Branches, Forest, Leaves
+from gpuforest.core.forest import Branches, Combinations, Forest, Leaves
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.records import Bag, Draws, Level, Rules, Splits, Table, Tally, Target
 from gpuforest.core.shap import Paths
@@ -23,6 +26,9 @@ class Grower(Protocol):
 
     def splits(self) -> Splits:
         """Every split made, once no node is open. A later call gives the same ones first."""
+
+
+MakeGrower = Callable[[Table, Target, Bag, Rules], Grower]
 
 
 class Backend(Protocol):
@@ -57,6 +63,10 @@ class Backend(Protocol):
     def sum_levels(self, levels: Array, target: Target, bag: Bag, tally: Tally) -> Array: ...
 
     def grower(self, table: Table, target: Target, bag: Bag, rules: Rules) -> Grower: ...
+
+    def combine(
+        self, inputs: Inputs, nodes: Segments, rows: Array, tree: Array, terms: Combinations
+    ) -> Array: ...
 
     def assemble(
         self, table: Table, splits: Splits, tree_start: Array

@@ -72,6 +72,27 @@ class Stated(NamedTuple):
     leaf_impurity: Array  # (n_leaves,)
 
 
+class Combinations(NamedTuple):
+    """The terms of splits that compare a sum of features; see `core/combinations.py`.
+
+    `Branches.feature` is then only the first term's. A term that is not used has the coefficient 0.
+    """
+
+    feature: Array  # (n_splits, n_terms) int32
+    coefficient: Array  # (n_splits, n_terms) float32
+
+    @property
+    def n_terms(self) -> int:
+        return int(self.feature.shape[-1])
+
+
+class Scaling(NamedTuple):
+    """Combinations read `(x - centre) * factor`. It is always on the host."""
+
+    centre: Array  # (n_features,) float64, finite
+    factor: Array  # (n_features,) float64, finite and positive
+
+
 class LevelOrders(NamedTuple):
     """How each tree orders the levels of categorical features; see `core/categories.py`.
 
@@ -94,15 +115,29 @@ def _joined_orders(parts: list[LevelOrders | None]) -> LevelOrders | None:
     return LevelOrders(n_levels, *map(np.concatenate, zip(*(x[1:] for x in orders), strict=True)))
 
 
+def _check_combine_alike(forests: list["Forest"]) -> None:
+    def form(forest: Forest) -> tuple[int, list[bytes]]:
+        n_terms = 0 if forest.combinations is None else forest.combinations.n_terms
+        return n_terms, [x.tobytes() for x in forest.scaling or ()]
+
+    first = forests[0]
+    if any(x.scaling is not first.scaling and form(x) != form(first) for x in forests):
+        raise ValueError(
+            "Trees cannot be joined unless their splits sum up equally many features, scaled "
+            "alike. Pass warm_start=False to fit afresh."
+        )
+
+
 Leaves = ClassLeaves | MeanLeaves
 
 _FULL_DTYPES = {
     Branches: ("int32", "float64", "bool", "int32", "float32"),
     ClassLeaves: ("int32", "int32", "int32", "float64"),
     MeanLeaves: ("int32", "float64", "float64", "float64"),
+    Combinations: ("int32", "float32"),
     Stated: ("float64", "float64", "float64"),
 }
-_ALWAYS_FULL = {"threshold", "missing_left", "gain", "mean", *Stated._fields}
+_ALWAYS_FULL = {"threshold", "missing_left", "gain", "mean", "coefficient", *Stated._fields}
 
 
 def widen(record: Any) -> Any:
@@ -142,6 +177,8 @@ class Forest:
         stated: Stated | None = None,
         level_orders: LevelOrders | None = None,
         to_host: Callable[[Array], Array] | None = None,
+        combinations: Combinations | None = None,
+        scaling: Scaling | None = None,
     ) -> None:
         self.branches = branches
         self.leaves: Any = leaves
@@ -153,6 +190,7 @@ class Forest:
         self.class_counts = class_counts  # of each output, for a classifier of several
         self.stated = stated
         self.level_orders = level_orders  # None where no feature is categorical
+        self.combinations, self.scaling = combinations, scaling  # None for splits on one feature
         self._to_host = to_host  # None where the arrays are on the host already
         self._cache: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
@@ -161,7 +199,10 @@ class Forest:
     @staticmethod
     def joined(batches: list["Forest"], join_each: Callable[[Any], list[Array]]) -> "Forest":
         """The trees of all batches. `join_each` concatenates each of several tuples of arrays."""
-        columns = ((*x.branches, *x.leaves, *(x.stated or ())) for x in batches)
+        _check_combine_alike(batches)
+        columns = (
+            (*x.branches, *x.leaves, *(x.stated or ()), *(x.combinations or ())) for x in batches
+        )
         first, arrays = batches[0], iter(join_each(zip(*columns, strict=True)))
         leaf_start = np.cumsum(np.concatenate([[0], *(np.diff(x.leaf_start) for x in batches)]))
         joined = first.converted(lambda record: record._make(next(arrays) for _ in record))
@@ -205,7 +246,10 @@ class Forest:
         """The same trees, with `convert` applied to each record."""
         branches, leaves = convert(self.branches), convert(self.leaves)
         stated = self.stated and convert(self.stated)
-        return self.replaced(branches=branches, leaves=leaves, stated=stated, to_host=to_host)
+        terms = self.combinations and convert(self.combinations)
+        return self.replaced(
+            branches=branches, leaves=leaves, stated=stated, combinations=terms, to_host=to_host
+        )
 
     def cached(self, name: Hashable, derive: Callable[[], Cached]) -> Cached:
         """What `derive` returns, computed once however many threads ask."""
@@ -254,6 +298,8 @@ _FOREST_FIELDS = (
     "class_counts",
     "stated",
     "level_orders",
+    "combinations",
+    "scaling",
 )
 _LIVE_FORESTS: "weakref.WeakSet[Forest]" = weakref.WeakSet()
 

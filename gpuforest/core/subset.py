@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest.core.categories import orders_between
 from gpuforest.core.elementwise import Array
-from gpuforest.core.forest import Branches, ClassLeaves, Forest, Stated
+from gpuforest.core.forest import Branches, ClassLeaves, Combinations, Forest, Stated
 
 _CACHED_LEAVES = 2**16
 
@@ -26,7 +26,9 @@ def trees_between(forest: Forest, start: int, stop: int) -> Forest:
         leaves = leaves._replace(label=host.leaves.label[cells], weight=host.leaves.weight[cells])
     if (stated := host.stated) is not None:
         stated = Stated(stated.value[splits], stated.impurity[splits], stated.leaf_impurity[own])
+    terms = host.combinations
     return host.replaced(
+        combinations=None if terms is None else Combinations(*(x[splits] for x in terms)),
         branches=Branches(*(column[splits] for column in host.branches)),
         leaves=leaves,
         stated=stated,

@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest.backends.array.split import open_children
-from gpuforest.backends.protocol import Backend
+from gpuforest.backends.protocol import Backend, MakeGrower
 from gpuforest.core.elementwise import Array
 from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target, join, select
 
@@ -44,6 +44,7 @@ class BestFirst:
     def __init__(
         self,
         backend: Backend,
+        make_grower: MakeGrower,
         table: Table,
         target: Target,
         bag: Bag,
@@ -52,7 +53,7 @@ class BestFirst:
     ) -> None:
         self._backend, self._max_splits = backend, max_leaves - 1
         self._rules = rules._replace(max_depth=min(rules.max_depth, self._max_splits))
-        self._grower = backend.grower(table, target, bag, self._rules)
+        self._grower = make_grower(table, target, bag, self._rules)
         self._n_made = 0
         self._best = Ranked(*(np.empty(0, x) for x in ["int64"] + ["int32"] * 4 + ["float32"] * 2))
         self._path_gain = np.float32(np.inf)  # the priority of each open node's parent

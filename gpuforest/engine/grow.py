@@ -9,7 +9,7 @@ import numpy as np
 from gpuforest.backends.array.split import open_nodes
 from gpuforest.backends.array.stated import with_stated_nodes
 from gpuforest.backends.array.weigh import has_real_weights
-from gpuforest.backends.protocol import Backend, Grower
+from gpuforest.backends.protocol import Backend, Grower, MakeGrower
 from gpuforest.backends.workers import runs
 from gpuforest.core import keys
 from gpuforest.core.categories import as_ranking
@@ -55,11 +55,14 @@ def grow_forest(
     plan: Plan,
     trees: range,
     on_progress: Callable[[int], object] = lambda n_trees: None,
+    grow: Callable[[Backend, Table, Plan, Array], Forest] | None = None,
 ) -> Forest:
-    """Grow the trees with these numbers. Call it within `backend.scratch()`."""
+    """Grow the trees with these numbers. Call it within `backend.scratch()`.
+
+    `grow` takes the place of `grow_batch`.
+    """
     target = plan.target._replace(n_levels=None)  # the table has them
-    on_device = (backend.to_device(x) if hasattr(x, "shape") else x for x in target)
-    plan = replace(plan, target=Target._make(on_device))
+    plan = replace(plan, target=target_beside(backend, target))
     tree_keys = keys.tree_keys(plan.seed, trees.start, trees.stop)
 
     # Not recursive: a closure that names itself would keep the table until a garbage collection.
@@ -68,7 +71,7 @@ def grow_forest(
         while waiting:
             some = waiting.pop()
             try:
-                forests.append(backend.keep(grow_batch(backend, table, plan, some)))
+                forests.append(backend.keep((grow or grow_batch)(backend, table, plan, some)))
             except MemoryError:
                 if len(some) == 1:
                     raise
@@ -86,12 +89,32 @@ def grow_forest(
     return backend.join([forest for forests in grown for forest in forests])
 
 
+def target_beside(backend: Backend, target: Target) -> Target:
+    return Target._make(backend.to_device(x) if hasattr(x, "shape") else x for x in target)
+
+
 def grow_batch(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> Forest:
+    bag, orders = start_batch(backend, table, plan, tree_keys)
+    forest, _ = grow_bag(backend, table, plan, bag, tree_keys, backend.grower)
+    return forest if orders is None else forest.replaced(level_orders=orders)
+
+
+def start_batch(
+    backend: Backend, table: Table, plan: Plan, tree_keys: Array
+) -> tuple[Bag, LevelOrders | None]:
+    """The rows of these trees, and how they order categories."""
     bag = _fill_bag(backend, table, plan, tree_keys)
     orders = _order_levels(backend, table, plan.target, bag, tree_keys)
     if orders is not None and orders.key.size:
         bag = bag._replace(ranking=as_ranking(orders).converted(backend.to_device))
-    grower, level = _start(backend, table, plan, bag, tree_keys)
+    return bag, orders
+
+
+def grow_bag(
+    backend: Backend, table: Table, plan: Plan, bag: Bag, tree_keys: Array, make_grower: MakeGrower
+) -> tuple[Forest, Splits]:
+    """The trees, and those of the grower's splits that they keep."""
+    grower, level = _start(backend, table, plan, bag, tree_keys, make_grower)
     while level.n_nodes:
         backend.workers.check()
         level = grower.split_level(level)
@@ -102,8 +125,7 @@ def grow_batch(backend: Backend, table: Table, plan: Plan, tree_keys: Array) -> 
         splits = _pruned(
             backend, splits, _finish(backend, table, plan, bag, splits), plan.ccp_alpha
         )
-    forest = _finish(backend, table, plan, bag, splits)
-    return forest if orders is None else forest.replaced(level_orders=orders)
+    return _finish(backend, table, plan, bag, splits), splits
 
 
 def _order_levels(
@@ -117,15 +139,16 @@ def _order_levels(
 
 
 def _start(
-    backend: Backend, table: Table, plan: Plan, bag: Bag, tree_keys: Array
+    backend: Backend, table: Table, plan: Plan, bag: Bag, tree_keys: Array, make_grower: MakeGrower
 ) -> tuple[Grower, Level]:
     """The grower of a batch, and the roots where that grower wants them."""
     rules, roots = plan.rules, _roots(bag, plan.rules, tree_keys)
     most_rows = int(np.diff(bag.tree_start).max())
     most_leaves = min(most_rows // rules.min_rows_leaf, 1 << min(rules.max_depth, 31))
     if plan.max_leaf_nodes is not None and plan.max_leaf_nodes < most_leaves:
-        return BestFirst(backend, table, plan.target, bag, rules, plan.max_leaf_nodes), roots
-    return backend.grower(table, plan.target, bag, rules), Level(*map(backend.to_device, roots))
+        parts = table, plan.target, bag, rules
+        return BestFirst(backend, make_grower, *parts, plan.max_leaf_nodes), roots
+    return make_grower(table, plan.target, bag, rules), Level(*map(backend.to_device, roots))
 
 
 def _pruned(backend: Backend, splits: Splits, unpruned: Forest, alpha: float) -> Splits:

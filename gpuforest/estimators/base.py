@@ -100,10 +100,18 @@ class TreeModel(_FittedAttributes, BaseEstimator):
             explaining_memory(backend, X, "fitting"),
             backend.scratch(),
         ):
-            # The table has no name here, so that it is gone when the scratch memory is returned.
-            return grow.grow_forest(
-                backend, grow.encode(backend, X, plan), plan, trees, on_progress
-            )
+            return self._grow_trees(backend, X, plan, trees, on_progress)
+
+    def _grow_trees(
+        self,
+        backend: Backend,
+        X: Array,
+        plan: grow.Plan,
+        trees: range,
+        on_progress: Callable[[int], object],
+    ) -> Forest:
+        """What it allocates is gone on return, before the scratch memory is given back."""
+        return grow.grow_forest(backend, grow.encode(backend, X, plan), plan, trees, on_progress)
 
     def _walk(self, step: Step, X: Any, checks_names: bool = True) -> Array:
         """Check a user's table, and take `step` on it. The result is on the GPU if the table is."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.core.combinations import require_axis_splits
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.importances import impurity_importances
@@ -31,6 +32,8 @@ class TreeView:
         criterion: int,
         walk_matrix: Callable[[Step, Forest, Array], Array],
     ) -> None:
+        require_axis_splits(forest, "tree_", AttributeError)
+
         def derive() -> Nodes:
             nodes = tree_nodes(forest, 0, criterion)
             for column in nodes:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_outlier_detector, is_regressor
 
+from gpuforest.core.combinations import split_features
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.importances import impurity_importances
@@ -161,12 +162,13 @@ def _of_trees(forest: Forest) -> dict[str, Any]:
     depths = np.maximum.reduceat(leaf_depths(forest), forest.leaf_start[:-1])
     orders = forest.level_orders or ()
     arrays = *forest.branches, *forest.leaves, *(forest.stated or ()), *orders
+    arrays += forest.combinations or ()
     return {
         "n_trees": forest.n_trees,
         "n_leaves": _span(np.diff(forest.leaf_start)),
         "depth": _span(depths),
         "n_bytes": sum(array.nbytes for array in arrays),
-        "n_splits": np.bincount(forest.branches.feature, minlength=forest.n_features),
+        "n_splits": np.bincount(split_features(forest), minlength=forest.n_features),
     }
 
 

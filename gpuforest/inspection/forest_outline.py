@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpuforest.core.categories import level_ranks
+from gpuforest.core.combinations import require_axis_splits
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import ClassLeaves, Forest
 from gpuforest.core.subset import trees_between
@@ -46,6 +47,7 @@ def outline_of(model: Any, request: Request) -> Outline:
     if forest is None:
         advice = " Pass one of its estimators_." if hasattr(model, "_clones") else ""
         raise ValueError(f"This {name} holds none of gpuforest's trees itself.{advice}")
+    require_axis_splits(forest, "Showing a tree")
     n_trees = forest.n_trees
     if not isinstance(index, Integral) or not -n_trees <= index < n_trees:
         raise ValueError(f"index must name one of the trees 0 to {n_trees - 1}. Got {index!r}.")

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.utils import check_random_state, check_scalar
 
 from gpuforest.backends.workers import runs
+from gpuforest.core.combinations import split_features
 from gpuforest.core.elementwise import Array
 from gpuforest.core.sparse import row_bytes
 from gpuforest.engine.combine import median_prediction
@@ -65,7 +66,7 @@ def interaction_strength(
     rows = None
     if matrix.shape[0] > max_rows:
         rows = np.sort(random.choice(matrix.shape[0], max_rows, replace=False))
-    effects = _Effects(predict, on_host(take_rows(matrix, rows)), forest.on_host().branches.feature)
+    effects = _Effects(predict, on_host(take_rows(matrix, rows)), split_features(forest))
 
     overall = effects.stacked(map(effects.against_the_rest, chosen))
     strongest = np.argsort(-overall[1].max(axis=1), stable=True)[:n_paired]

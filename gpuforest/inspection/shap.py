@@ -3,6 +3,7 @@
 from typing import Any
 
 from gpuforest.backends.protocol import Backend
+from gpuforest.core.combinations import require_axis_splits
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.engine.shap import shapley_values
@@ -30,6 +31,8 @@ def shap_values(model: Any, X: Any) -> tuple[Array, Any]:
     """
     score = score_of(model, "shap_values")
     forest, matrix = score.trees.forest, model._checked(X)
+
+    require_axis_splits(forest, "shap_values")
 
     def explain(backend: Backend, forest: Forest, X: Array) -> tuple[Array, Array]:
         return shapley_values(backend, score.trees, X, score.name)

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_random_state
 
+from gpuforest.core.combinations import require_axis_splits
 from gpuforest.core.elementwise import Array
 from gpuforest.core.nodes import Nodes, tree_nodes
 from gpuforest.engine.isolation import typical_path_length
@@ -53,6 +54,8 @@ def to_sklearn(model: Any) -> Any:
             f"{type(model).__module__}.{type(model).__name__}."
         )
     schema = schema_of(model)
+    if isinstance(model, SingleTree):
+        require_axis_splits(model._forest, "to_sklearn")
     check_columns(schema)
     if isinstance(model, SingleTree) and not schema.is_plain:
         model, schema = in_own_order(model, schema)

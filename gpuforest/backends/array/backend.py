@@ -9,6 +9,7 @@ from array_api_compat import numpy as numpy_namespace
 from gpuforest.backends.array import (
     assemble,
     categories,
+    combine,
     encode,
     leaves,
     neighbours,
@@ -20,10 +21,12 @@ from gpuforest.backends.array import (
     trials,
 )
 from gpuforest.backends.array.encode_sparse import encode_sparse
+from gpuforest.backends.array.primitives import Segments
 from gpuforest.backends.protocol import Grower
 from gpuforest.backends.workers import Workers
+from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array, indexable
-from gpuforest.core.forest import Branches, Forest, Leaves, narrow, widen
+from gpuforest.core.forest import Branches, Combinations, Forest, Leaves, narrow, widen
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Tally, Target
 from gpuforest.core.shap import Paths
@@ -83,6 +86,11 @@ class ArrayBackend:
 
     def grower(self, table: Table, target: Target, bag: Bag, rules: Rules) -> Grower:
         return split.Grower(table, target, bag, rules, self.workers)
+
+    def combine(
+        self, inputs: Inputs, nodes: Segments, rows: Array, tree: Array, terms: Combinations
+    ) -> Array:
+        return combine.combine(inputs, nodes, rows, tree, terms)
 
     def assemble(
         self, table: Table, splits: Splits, tree_start: Array

@@ -91,7 +91,7 @@ def find_candidates(
         if 0 < n_looked < max_looks and is_on_host(size):
             n_looks = _fewer_looks(n_looks, size, rules.max_features - n_found[looking])
         n_looks = min(n_looks, n_pooled - n_looked)
-        for node in _groups(looking, size, max(1, at_once // n_looks)):
+        for node in groups(looking, size, max(1, at_once // n_looks)):
             yield from search(node, n_looked, n_looks)
         n_looked += n_looks
         looking = looking[n_found[looking] < (rules.max_features if n_looked < max_looks else 1)]
@@ -108,7 +108,7 @@ def _fewer_looks(n_looks: int, size: Array, n_wanted: Array) -> int:
     return fewer if (n_looks - fewer) * n_rows > HOST_CODES_AT_ONCE else n_looks
 
 
-def _groups(node: Array, size: Array, n_rows: int) -> Iterator[Array]:
+def groups(node: Array, size: Array, n_rows: int) -> Iterator[Array]:
     """Runs of nodes that hold about `n_rows` rows, or one larger node."""
     stretch = array_namespace(size).cumulative_sum(size) // n_rows
     for start, stop in pairwise(indexable(Segments.of_equal(stretch).bounds).tolist()):

@@ -1,20 +1,23 @@
 """Walk rows down the trees."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace
 
 from gpuforest.backends.array.categories import put_ranks
+from gpuforest.backends.array.combine import add_terms
 from gpuforest.backends.array.primitives import (
     Segments,
     exact_float64,
+    pick,
     scatter,
     true_places,
 )
 from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.categories import Ranking, ranking_of
+from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array, as_float, as_int
 from gpuforest.core.forest import ClassLeaves, Forest
 
@@ -92,12 +95,38 @@ def ranking_beside(forest: Forest) -> Ranking | None:
     return forest.cached("ranking beside", lambda: ranking.converted(xp.asarray))
 
 
+def _reader(forest: Forest, X: Array) -> Callable[[Array, Array, int, Array], Array]:
+    """What gives the values that splits compare, for walks that are numbered from a tree on."""
+    ranking, terms = ranking_beside(forest), forest.combinations
+
+    def feature_values(row: Array, split: Array, first_tree: int, walk: Array) -> Array:
+        feature = as_int(forest.branches.feature[split])
+        x = exact_float64(X[row, feature])
+        if ranking is not None:
+            put_ranks(x, ranking, first_tree + walk // X.shape[0], feature)
+        return x
+
+    if terms is None or forest.scaling is None:
+        return feature_values
+    centre, factor = map(array_namespace(X).asarray, forest.scaling)
+    inputs = Inputs(X, centre, factor, ranking)
+
+    def combined_values(row: Array, split: Array, first_tree: int, walk: Array) -> Array:
+        def term(index: int) -> tuple[Array, Array]:
+            cell = split * terms.n_terms + index
+            return pick(terms.feature, cell), pick(terms.coefficient, cell)
+
+        return add_terms(inputs, row, first_tree + walk // X.shape[0], term, terms.n_terms)
+
+    return combined_values
+
+
 def walk(
     forest: Forest, X: Array, workers: Workers, trees: slice = slice(0, None)
 ) -> Iterator[Array]:
     """For each tree, the (n_rows,) leaves reached."""
     xp = array_namespace(X)
-    branches, n_rows, ranking = forest.branches, X.shape[0], ranking_beside(forest)
+    branches, n_rows, compared = forest.branches, X.shape[0], _reader(forest, X)
     first_split, has_splits = forest.split_start[trees], forest.split_start[1:][trees]
     has_splits = has_splits > first_split[: len(has_splits)]
     for group in runs(len(has_splits), _WALKS_AT_ONCE // n_rows):
@@ -109,10 +138,7 @@ def walk(
         root = split
         while walk.shape[0]:
             workers.check()
-            feature = as_int(branches.feature[split])
-            x = exact_float64(X[row, feature])
-            if ranking is not None:
-                put_ranks(x, ranking, trees.start + group.start + walk // n_rows, feature)
+            x = compared(row, split, trees.start + group.start, walk)
             left = xp.where(
                 xp.isnan(x), branches.missing_left[split], x <= branches.threshold[split]
             )

@@ -98,14 +98,8 @@ class Grower:
         if looks.has_missing:
             goes_left &= (bins != MISSING_BIN) | nodes.spread(cuts.missing_left)
 
-        # Stable, so each child reads its rows in memory order:
-        #   rows 2 4 7 9, sides R L R L  ->  4 9 | 2 7
-        n_left = nodes.sum(goes_left)
-        left, right = Segments.of_sizes(n_left), Segments.of_sizes(nodes.size - n_left)
-        at_left, at_right = true_places(goes_left), true_places(~goes_left)
-        scatter(self.bag.entries, left.count_from(level.start), pick(entries, at_left))
-        scatter(self.bag.entries, right.count_from(level.start + n_left), pick(entries, at_right))
-
+        left, right, at_left, at_right = move_rows(self.bag, level, nodes, entries, goes_left)
+        n_left = left.size
         last_left, right_codes = left.max(pick(codes, at_left)), pick(codes, at_right)
         # A node that saw no missing value sends later ones to the child with more rows.
         missing_left = 2 * n_left > nodes.size
@@ -149,6 +143,20 @@ class Grower:
         for kept, of_left, of_right in zip(self._bounds, left, right, strict=True):
             scatter(kept, start, of_left)
             scatter(kept, cut, of_right)
+
+
+def move_rows(
+    bag: Bag, level: Level, nodes: Segments, entries: Array, goes_left: Array
+) -> tuple[Segments, Segments, Array, Array]:
+    """Partition the nodes' entries. Returns the two sides, and where their entries were."""
+    # Stable, so each child reads its rows in memory order:
+    #   rows 2 4 7 9, sides R L R L  ->  4 9 | 2 7
+    n_left = nodes.sum(goes_left)
+    left, right = Segments.of_sizes(n_left), Segments.of_sizes(nodes.size - n_left)
+    at_left, at_right = true_places(goes_left), true_places(~goes_left)
+    scatter(bag.entries, left.count_from(level.start), pick(entries, at_left))
+    scatter(bag.entries, right.count_from(level.start + n_left), pick(entries, at_right))
+    return left, right, at_left, at_right
 
 
 def open_children(level: Level, cut: Array, rules: Rules) -> Level:

@@ -49,7 +49,7 @@ def shuffled_losses(
         index, y = tree - trial.first_tree, xp.take(scoring.y, rows, axis=0)
         partners = xp.roll(rows, -int(shifts[index]))
         splits = slice(*map(int, forest.split_start[tree : tree + 2]))
-        features = xp.unique_values(forest.branches.feature[splits])
+        features = xp.unique_values((forest.combinations or forest.branches).feature[splits, ...])
         before = _losses(forest, _Mixed(X, rows, rows), tree, y, scoring, workers)
         for feature in (int(features[i]) for i in range(features.shape[0])):
             after = _losses(forest, _Mixed(X, rows, partners, feature), tree, y, scoring, workers)

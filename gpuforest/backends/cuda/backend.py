@@ -153,6 +153,8 @@ class CudaBackend(CupyArrayBackend):
         return leaves.summarise_leaves(self.runtime, self.tuning, target, bag, leaf_bounds)
 
     def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
+        if forest.combinations is not None:  # these are walked as they are
+            return super().prepare(forest, X)
         resident, shape = self._resident(forest), layout_shape(forest, X, numbers_leaves)
 
         def lay_out() -> layout.Layout:
@@ -162,19 +164,28 @@ class CudaBackend(CupyArrayBackend):
         return resident.cached(shape, lay_out)
 
     def trial_leaves(self, prepared: Any, X: Array, trial: Trial) -> Array:
+        if isinstance(prepared, Forest):
+            return super().trial_leaves(prepared, X, trial)
         return trials.trial_leaves(self.runtime, prepared, X, trial)
 
     def shuffled_losses(
         self, prepared: Any, X: Array, trial: Trial, shifts: Array, scoring: Scoring
     ) -> Array:
+        if isinstance(prepared, Forest):
+            return super().shuffled_losses(prepared, X, trial, shifts, scoring)
         return trials.shuffled_losses(self.runtime, prepared, X, trial, shifts, scoring)
 
     def find_leaves(self, prepared: Any, X: Array) -> Array:
+        if isinstance(prepared, Forest):
+            return super().find_leaves(prepared, X)
         return predict.find_leaves(self.runtime, self.tuning, prepared, X)
 
     def add_leaves(
         self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
     ) -> None:
+        if isinstance(prepared, Forest):
+            super().add_leaves(prepared, X, trees, counts, sums)
+            return
         predict.walk(self.runtime, self.tuning, prepared, X, trees, counts, sums)
 
     def add_shapley(self, prepared: Any, columns: Array, parts: slice, sums: Array) -> None:

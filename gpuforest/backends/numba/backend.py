@@ -4,8 +4,10 @@ from typing import Any
 
 from gpuforest.backends import protocol
 from gpuforest.backends.array.backend import ArrayBackend
+from gpuforest.backends.array.primitives import Segments
 from gpuforest.backends.numba import (
     categories,
+    combine,
     encode,
     grower,
     layout,
@@ -19,8 +21,9 @@ from gpuforest.backends.numba import (
 )
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.guide import make_guides
+from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array
-from gpuforest.core.forest import Forest, Leaves
+from gpuforest.core.forest import Combinations, Forest, Leaves
 from gpuforest.core.layout import layout_shape
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.records import Bag, Draws, Rules, Table, Tally, Target, needs_array_code
@@ -68,6 +71,11 @@ class NumbaBackend(ArrayBackend):
         guides = self._guides_of(table) if rules.random_cuts else None
         return grower.Grower(table, target, bag, rules, self.workers, self.subtree_rows, guides)
 
+    def combine(
+        self, inputs: Inputs, nodes: Segments, rows: Array, tree: Array, terms: Combinations
+    ) -> Array:
+        return combine.combine(inputs, nodes, rows, tree, terms)
+
     def _guides_of(self, table: Table) -> Frame:
         guides = self._last_guides
         if guides is None or guides.lowest is not table.lowest:
@@ -95,23 +103,36 @@ class NumbaBackend(ArrayBackend):
         return leaves.summarise_leaves(target, bag, leaf_bounds)
 
     def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
+        if forest.combinations is not None:  # these are walked as they are
+            return super().prepare(forest, X)
         host, shape = forest.on_host(), layout_shape(forest, X, numbers_leaves)
         return host.cached(shape, lambda: layout.lay_out(host, shape, self.workers))
 
     def trial_leaves(self, prepared: Any, X: Array, trial: Trial) -> Array:
+        if isinstance(prepared, Forest):
+            return super().trial_leaves(prepared, X, trial)
         return trials.trial_leaves(prepared, X, trial, self.workers)
 
     def shuffled_losses(
         self, prepared: Any, X: Array, trial: Trial, shifts: Array, scoring: Scoring
     ) -> Array:
+        if isinstance(prepared, Forest):
+            return super().shuffled_losses(prepared, X, trial, shifts, scoring)
         return trials.shuffled_losses(prepared, X, trial, shifts, scoring, self.workers)
 
     def find_leaves(self, prepared: Any, X: Array) -> Array:
+        if isinstance(prepared, Forest):
+            return combine.find_leaves(
+                prepared, X, slice(0, prepared.n_trees), self.workers
+            ).T.copy()
         return predict.find_leaves(prepared, X, self.workers)
 
     def add_leaves(
         self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
     ) -> None:
+        if isinstance(prepared, Forest):
+            combine.add_leaves(prepared, X, trees, counts, sums, self.workers)
+            return
         predict.add_leaves(prepared, X, trees, counts, sums, self.workers)
 
     def prepare_paths(self, paths: Paths) -> Any:

@@ -10,7 +10,15 @@ from numba.extending import overload, register_jitable
 
 from gpuforest import core
 from gpuforest.backends.numba import machine  # noqa: F401 (gives the formulas' operations meaning)
-from gpuforest.core import categories, codes, criteria, fixed_point, keys, neighbours  # noqa: F401
+from gpuforest.core import (  # noqa: F401 (FORMULAS)
+    categories,
+    codes,
+    combinations,
+    criteria,
+    fixed_point,
+    keys,
+    neighbours,
+)
 from gpuforest.core.elementwise import FORMULAS, Function
 
 # No fastmath: results must match the other backends to the bit. No `parallel`: it aborts after a

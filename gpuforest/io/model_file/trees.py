@@ -1,5 +1,6 @@
 """The form of a `Forest`. Reading checks all that the kernels, which check nothing, rely on."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,16 @@ from gpuforest.core import packing
 from gpuforest.core.categories import ordered_features
 from gpuforest.core.elementwise import Array
 from gpuforest.core.fixed_point import MAX_TREE_ROWS
-from gpuforest.core.forest import Branches, ClassLeaves, Forest, LevelOrders, MeanLeaves, Stated
+from gpuforest.core.forest import (
+    Branches,
+    ClassLeaves,
+    Combinations,
+    Forest,
+    LevelOrders,
+    MeanLeaves,
+    Scaling,
+    Stated,
+)
 from gpuforest.io.model_file.forms import (
     COUNT,
     FLOATS,
@@ -72,6 +82,16 @@ _LEVEL_ORDERS = record(
     is_stored=converted(array("uint8", 2), lambda x: x.view(np.uint8), lambda x: x != 0),
     ranks=_PLACES,
 )
+_COMBINATIONS = record(
+    Combinations,
+    feature=_from(0, array(_INTEGERS, 2)),
+    coefficient=where(array("float32", 2), lambda x: np.isfinite(x).all(), "is not finite"),
+)
+_SCALING = record(
+    Scaling,
+    centre=where(FLOATS, lambda x: np.isfinite(x).all(), "is not finite"),
+    factor=_finite(_from(math.ulp(0), FLOATS)),
+)
 _STORED = record(
     dict,
     n_features=COUNT,
@@ -85,11 +105,15 @@ _STORED = record(
         record(Stated, value=array("float64", 2), impurity=FLOATS, leaf_impurity=FLOATS)
     ),
     level_orders=optional(_LEVEL_ORDERS),
+    combinations=Field("combinations", _COMBINATIONS, may_be_absent=True),
+    scaling=Field("scaling", _SCALING, may_be_absent=True),
 )
 
 
 def _write(forest: Forest, at: Place) -> Any:
     parts = forest.on_host()._fields()
+    if forest.combinations is None:
+        del parts["combinations"], parts["scaling"]
     splits, leaf_start = parts["branches"]._asdict(), parts.pop("leaf_start")
     splits["n_left"], splits["n_right"] = packing.leaves_by_side(splits.pop("children"), leaf_start)
     splits["missing_left"] = np.packbits(splits["missing_left"])
@@ -113,7 +137,19 @@ def _read(data: Any, at: Place) -> Forest:
         (at / "stated").require([x.shape for x in forest.stated] == shapes, "miscounts the nodes")
     if forest.level_orders is not None:
         _check_orders(forest, forest.level_orders, at / "level_orders")
+    if forest.combinations is not None or forest.scaling is not None:
+        _check_combinations(forest, at / "combinations")
     return forest
+
+
+def _check_combinations(forest: Forest, at: Place) -> None:
+    if forest.combinations is None or forest.scaling is None:
+        at.fail("must come with a scaling")
+    feature, coefficient = forest.combinations
+    is_complete = feature.shape == coefficient.shape and len(feature) == len(forest.branches.gain)
+    at.require(is_complete and feature.shape[1] > 0, "miscount their terms")
+    at.require(feature.max(initial=0) < forest.n_features, "lack a feature")
+    at.require({len(x) for x in forest.scaling} == {forest.n_features}, "miscount the features")
 
 
 def _branches(splits: dict[str, Array], leaf_start: Array, at: Place) -> Branches:

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
+from gpuforest.core.combinations import require_axis_splits
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.estimators.base import TreeModel
@@ -94,6 +95,7 @@ def _exported(model: Any, dtype: np.dtype[Any], time_unit: str) -> "onnx.ModelPr
 def _forests(model: Any, features: Array) -> Iterator[tuple[Forest, Array]]:
     """Each forest in the model, and the columns of the outermost X that are its features."""
     if model._forest is not None:
+        require_axis_splits(model._forest, "to_onnx")
         yield model._forest, features
     members = model.estimators_ if model._forest is None else []
     if isinstance(model, GradientBoosting) and model._history.constant is None:

@@ -1,0 +1,201 @@
+"""Compute combinations of features, and walk forests of them. Specification: `array/combine.py`."""
+
+import numpy as np
+
+from gpuforest.backends.array.predict import has_cells, leaf_cells
+from gpuforest.backends.array.primitives import Segments
+from gpuforest.backends.numba.compile import inlined, kernel, only_if
+from gpuforest.backends.numba.frame import Fixed, Frame
+from gpuforest.backends.workers import Workers
+from gpuforest.core.categories import KEYED, NO_COLUMN, NO_LEVEL, keyed_rank, level_of, ranking_of
+from gpuforest.core.combinations import Inputs, plus_term, scaled
+from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import Combinations, Forest
+from gpuforest.core.sparse import SparseMatrix
+
+_LANES = 64  # rows that step down a tree together, so that their loads overlap
+
+
+def combine(
+    inputs: Inputs, nodes: Segments, rows: Array, tree: Array, terms: Combinations
+) -> Array:
+    values = np.empty((terms.feature.shape[0], nodes.n_elements))
+    arrays = {
+        "bounds": np.ascontiguousarray(nodes.bounds, np.int64),
+        "rows": np.ascontiguousarray(rows, np.int64),
+        "tree": np.ascontiguousarray(tree, np.int32),
+        "feature": np.ascontiguousarray(terms.feature, np.int32),
+        "coefficient": np.ascontiguousarray(terms.coefficient, np.float32),
+    }
+    sizes = {"n_lines": len(values), "n_nodes": nodes.n_segments, "n_terms": terms.n_terms}
+    _combine(Frame(**arrays, **sizes, values=values), _source(inputs))
+    return values
+
+
+def find_leaves(forest: Forest, X: Array, trees: slice, workers: Workers) -> Array:
+    """The leaves of a host forest, as (n_trees, n_rows) int32."""
+    assert forest.scaling is not None
+    leaves = np.zeros((trees.stop - trees.start, X.shape[0]), dtype=np.int32)
+    source = _source(Inputs(X, *forest.scaling, ranking_of(forest)))
+    lanes = {"row": np.empty(_LANES, np.int64), "split": np.empty(_LANES, np.int64)}
+    walk = Frame(**lanes, leaves=leaves, n_rows=X.shape[0], stop=workers.stop)
+    _walk(forest.cached("walk", lambda: _splits(forest)), source, walk, trees.start, trees.stop)
+    workers.check()
+    return leaves
+
+
+def add_leaves(
+    forest: Forest, X: Array, trees: slice, counts: Array | None, sums: Array, workers: Workers
+) -> None:
+    leaves = find_leaves(forest, X, trees, workers)
+    if counts is not None:
+        leaves[counts != 0] = -1
+    total = np.ascontiguousarray(sums)
+    sizes = {"n_rows": len(sums), "n_outputs": forest.n_outputs}
+    cells = forest.cached("cell frame", lambda: _cells(forest))
+    _add(cells, Frame(leaves=leaves, sums=total, **sizes), trees.start, trees.stop)
+    sums[...] = total
+
+
+def _splits(forest: Forest) -> Frame:
+    branches, terms = forest.branches, forest.combinations
+    assert terms is not None
+    return Frame(
+        first=forest.split_start,
+        threshold=np.ascontiguousarray(branches.threshold),
+        missing_left=np.ascontiguousarray(branches.missing_left),
+        children=np.ascontiguousarray(branches.children, np.int32),
+        feature=np.ascontiguousarray(terms.feature, np.int32),
+        coefficient=np.ascontiguousarray(terms.coefficient, np.float32),
+        n_terms=terms.n_terms,
+    )
+
+
+def _cells(forest: Forest) -> Frame:
+    if has_cells(forest):
+        start, column, amount = leaf_cells(forest)
+    else:
+        start, amount = np.arange(forest.n_leaves + 1), forest.leaves.mean
+        column = np.zeros(forest.n_leaves)
+    return Frame(
+        first=np.ascontiguousarray(forest.leaf_start, np.int64),
+        start=np.ascontiguousarray(start, np.int64),
+        column=np.ascontiguousarray(column, np.int32),
+        amount=np.ascontiguousarray(amount, np.float64),
+    )
+
+
+def _source(inputs: Inputs) -> Frame:
+    X, ranking = inputs.X, inputs.ranking
+    if is_sparse := isinstance(X, SparseMatrix):
+        fields = {"X": X.values, "row_start": X.row_start, "columns": X.columns}
+    else:
+        X = np.require(X, requirements="A")
+        row_step, step = (stride // X.itemsize for stride in X.strides)
+        fields = {"X": X, "row_step": row_step, "step": step}
+    return Frame(
+        **fields,
+        **({} if ranking is None else ranking._asdict()),
+        centre=np.ascontiguousarray(inputs.centre),
+        factor=np.ascontiguousarray(inputs.factor),
+        is_sparse=Fixed(is_sparse),
+        is_ranked=Fixed(ranking is not None),
+    )
+
+
+@only_if("is_sparse", otherwise=0.0)
+def _stored(source: Frame, row: int, feature: int) -> float:
+    low, high = source.row_start[row], source.row_start[row + 1]
+    stop = high
+    while low < high:
+        middle = (low + high) >> 1
+        if source.columns[middle] < feature:
+            low = middle + 1
+        else:
+            high = middle
+    return np.float64(source.X[low]) if low < stop and source.columns[low] == feature else 0.0
+
+
+@only_if("is_sparse", is_set=False, otherwise=0.0)
+def _cell(source: Frame, row: int, feature: int) -> float:
+    return np.float64(source.X[row * source.row_step + feature * source.step])
+
+
+@only_if("is_ranked", otherwise=0.0)
+def _rank(source: Frame, tree: int, feature: int, x: float) -> float:
+    column = source.column[feature]
+    if column == NO_COLUMN:
+        return x
+    n_levels, order = np.int64(source.n_levels[column]), tree * source.n_columns + column
+    level = level_of(x, np.float64(n_levels))
+    if level == NO_LEVEL:
+        return np.nan
+    if source.first[order] == KEYED:
+        return np.float64(keyed_rank(source.key[order], level, n_levels))
+    return np.float64(source.ranks[source.first[order] + level])
+
+
+@inlined
+def _read(source: Frame, tree: int, row: int, feature: int) -> float:
+    x = _stored(source, row, feature) if source.is_sparse else _cell(source, row, feature)
+    if source.is_ranked:
+        x = _rank(source, tree, feature, x)
+    return scaled(x, source.centre[feature], source.factor[feature])
+
+
+@inlined
+def _value(source: Frame, terms: Frame, first: int, tree: int, row: int) -> float:
+    total = np.float64(terms.coefficient[first]) * _read(source, tree, row, terms.feature[first])
+    for term in range(first + 1, first + terms.n_terms):
+        z = _read(source, tree, row, terms.feature[term])
+        total = plus_term(total, np.float64(terms.coefficient[term]), z)
+    return total
+
+
+@kernel
+def _combine(job: Frame, source: Frame) -> None:
+    n_entries = job.bounds[job.n_nodes]
+    for node in range(job.n_nodes):
+        tree, stop = job.tree[node], job.bounds[node + 1]
+        for block in range(job.bounds[node], stop, _LANES):  # its rows stay in the cache
+            for line in range(job.n_lines):
+                first = (line * job.n_nodes + node) * job.n_terms
+                for entry in range(block, min(block + _LANES, stop)):
+                    value = _value(source, job, first, tree, job.rows[entry])
+                    job.values[line * n_entries + entry] = value
+
+
+@kernel
+def _walk(splits: Frame, source: Frame, walk: Frame, first_tree: int, stop_tree: int) -> None:
+    for tree in range(first_tree, stop_tree):
+        root, line = splits.first[tree], (tree - first_tree) * walk.n_rows
+        if root == splits.first[tree + 1] or walk.stop[0]:
+            continue
+        for block in range(0, walk.n_rows, _LANES):
+            n_going = min(_LANES, walk.n_rows - block)
+            for lane in range(n_going):
+                walk.row[lane], walk.split[lane] = block + lane, root
+            while n_going:
+                n_lanes, n_going = n_going, 0
+                for lane in range(n_lanes):
+                    row, split = walk.row[lane], walk.split[lane]
+                    x = _value(source, splits, split * splits.n_terms, tree, row)
+                    right = np.int64(x > splits.threshold[split])
+                    if x != x:
+                        right = 1 - np.int64(splits.missing_left[split])
+                    child = splits.children[2 * split + right]
+                    walk.leaves[line + row] = ~child
+                    walk.row[n_going], walk.split[n_going] = row, root + child
+                    n_going += np.int64(child >= 0)
+
+
+@kernel
+def _add(cells: Frame, job: Frame, first_tree: int, stop_tree: int) -> None:
+    """A negative leaf adds nothing."""
+    for tree in range(first_tree, stop_tree):
+        for row in range(job.n_rows):
+            leaf = job.leaves[(tree - first_tree) * job.n_rows + row]
+            if leaf >= 0:
+                leaf += cells.first[tree]
+                for cell in range(cells.start[leaf], cells.start[leaf + 1]):
+                    job.sums[row * job.n_outputs + cells.column[cell]] += cells.amount[cell]

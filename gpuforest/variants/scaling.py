@@ -63,8 +63,8 @@ def standardising(X: Array, weights: Array | None) -> Scaling:
     n_sampled = min(max(_CELLS_AT_ONCE // n_features, _FEWEST_ROWS), _MOST_ROWS)
     if n_rows > n_sampled:
         rows = draw_rows(keys.tree_keys(0, 0, 1), n_rows, n_sampled, weights, True)[0]
-    is_even = weights is None or rows is not None
-    weights = np.ones(min(n_rows, n_sampled)) if is_even else weights / np.max(weights)
+        weights = None
+    weights = np.ones(min(n_rows, n_sampled)) if weights is None else weights / np.max(weights)
     sample, (centre, factor) = take_rows(X, rows), ranges(X).to_unit_interval()
     for features in runs(n_features, _CELLS_AT_ONCE // 4 // len(weights)):
         block = sample[:, features]

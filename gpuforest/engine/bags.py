@@ -17,6 +17,7 @@ class Bags(NamedTuple):
     seed: int
     n_rows: int
     samplers: list[tuple[range, RowSampler]]  # the trees of each, in order
+    first_tree: int = 0  # its number in `samplers`, for a forest that is a part of a larger one
 
     @property
     def are_full(self) -> bool:
@@ -25,7 +26,7 @@ class Bags(NamedTuple):
 
     def counts(self, backend: Backend, trees: slice) -> Array:
         """How often these trees drew each row, as (n_trees, n_rows) int32 on the device."""
-        parts = []
+        parts, trees = [], slice(trees.start + self.first_tree, trees.stop + self.first_tree)
         for own, sampler in self.samplers:
             first, stop = max(own.start, trees.start), min(own.stop, trees.stop)
             if first < stop:

@@ -1,6 +1,7 @@
 """Errors, margins and importances out of bag (Breiman, 2001). Arguments are as in `trials.py`."""
 
 import math
+from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -26,14 +27,54 @@ def row_losses(forest: Forest, means: Array, y: Array) -> Array:
     return _answer_losses(forest, labels, y)
 
 
-def error_curve(backend: Backend, forest: Forest, X: Array, y: Array, bags: Bags) -> Array:
-    """The error of the first 1, 2, ... trees, over the rows that they have left out so far."""
+def error_curve(
+    backend: Backend,
+    forest: Forest,
+    X: Array,
+    y: Array,
+    bags: Bags,
+    says: Array | None = None,
+    decide: Callable[[Array], Array] | None = None,
+) -> Array:
+    """The error of the first 1, 2, ... trees, over the rows that they have left out so far.
+
+    A classifier may have `tree_weights.says_without_row`, or a way to `decide` on class shares.
+    """
     means, losses, curve = RunningMeans(forest, bags.n_rows), np.zeros(bags.n_rows), []
-    for arrived in arrivals(backend, forest, X, bags):
-        means.add(arrived)
-        losses[arrived.rows] = row_losses(forest, means.of(arrived.rows), y[arrived.rows])
+    for rows in _add_trees(means, backend, forest, X, y, bags, says):
+        if decide is None:
+            losses[rows] = row_losses(forest, means.of(rows), y[rows])
+        else:
+            losses[rows] = decide(means.of(rows)) != y[rows]
         curve.append(losses.sum() / (np.count_nonzero(means.n_trees) or math.nan))
     return np.array(curve)
+
+
+def weighted_means(
+    backend: Backend, forest: Forest, X: Array, y: Array, bags: Bags, says: Array
+) -> Array:
+    """Each row's class shares by `tree_weights.says_without_row`; NaN if every tree drew it."""
+    means = RunningMeans(forest, bags.n_rows)
+    for _ in _add_trees(means, backend, forest, X, y, bags, says):
+        pass
+    return means.sums / np.where(means.n_trees, means.sums.sum(axis=1), np.nan)[:, None]
+
+
+def _add_trees(
+    means: RunningMeans,
+    backend: Backend,
+    forest: Forest,
+    X: Array,
+    y: Array,
+    bags: Bags,
+    says: Array | None,
+) -> Iterator[Array]:
+    """Add tree after tree, and yield its rows."""
+    labels: Array = None if says is None else leaf_answers(forest)[:, 0]
+    for tree, arrived in enumerate(arrivals(backend, forest, X, bags)):
+        rows, leaves = arrived
+        means.add(arrived, None if says is None else says[tree].take(labels[leaves] == y[rows]))
+        yield rows
 
 
 def forest_error(backend: Backend, forest: Forest, X: Array, y: Array, bags: Bags) -> float:

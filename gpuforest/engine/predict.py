@@ -11,7 +11,7 @@ from gpuforest.core import keys
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.sparse import is_on_host
-from gpuforest.engine.sampling import Bootstrap, GroupBootstrap
+from gpuforest.engine.sampling import CountingSampler
 
 _COUNTS_AT_ONCE = 2**25
 
@@ -36,7 +36,7 @@ def find_leaves(backend: Backend, forest: Forest, X: Array) -> Array:
 
 
 def out_of_bag_prediction(
-    backend: Backend, forest: Forest, X: Array, bootstrap: Bootstrap | GroupBootstrap, seed: int
+    backend: Backend, forest: Forest, X: Array, bootstrap: CountingSampler, seed: int
 ) -> Array:
     """Like `mean_prediction` of the training rows, each from only the trees that did not draw it.
 

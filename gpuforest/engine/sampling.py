@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -21,6 +21,14 @@ class RowSampler(Protocol):
 
     def entries(self, backend: Backend, tree_keys: Array) -> tuple[Array, Array]:
         """`Bag.entries` and `Bag.tree_start` for the trees with these host keys."""
+
+
+@runtime_checkable
+class CountingSampler(RowSampler, Protocol):
+    """One that leaves rows out of bag."""
+
+    def counts(self, backend: Backend, tree_keys: Array) -> Array:
+        """How often each tree draws each row, as (n_trees, n_rows) int32."""
 
 
 class Bootstrap:

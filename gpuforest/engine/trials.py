@@ -116,7 +116,8 @@ class RunningMeans:
         self.sums = np.zeros((n_rows, forest.n_outputs))
         self.n_trees = np.zeros(n_rows, dtype=np.int32)
 
-    def add(self, arrived: Arrivals) -> None:
+    def add(self, arrived: Arrivals, says: Array | None = None) -> None:
+        """`says` are a factor for each row, for a classifier."""
         rows, leaves = arrived
         self.n_trees[rows] += 1
         if self._cells is None:
@@ -126,7 +127,9 @@ class RunningMeans:
         if len(column) > len(start) - 1:
             cells = Segments.of_sizes(start[leaves + 1] - start[leaves])
             rows, leaves = cells.spread(rows), cells.count_from(start[leaves])
-        np.add.at(self.sums.reshape(-1), rows * self.sums.shape[1] + column[leaves], amount[leaves])
+            says = None if says is None else cells.spread(says)
+        amounts = amount[leaves] if says is None else amount[leaves] * says
+        np.add.at(self.sums.reshape(-1), rows * self.sums.shape[1] + column[leaves], amounts)
 
     def of(self, rows: Array) -> Array:
         """(n_rows, n_outputs), for rows that have had a tree."""

@@ -56,12 +56,18 @@ class IndependentForest(SupervisedTrees, EnsembleOfMembers):
     def _random_cuts(self) -> bool:
         return self._tree_class.splitter == "random"
 
-    def _own_attributes(self, job: Job) -> dict[str, Any]:
+    def _row_draws(self, job: Job) -> RowDraws:
         training, has_chances = job.training, job.n_draws and job.training.weights is not None
         chances = np.array(training.weights) if has_chances else None  # may be the caller's array
-        draws = RowDraws(
+        return RowDraws(
             training.rows, training.n_rows, job.n_draws, chances, groups=training.groups
         )
+
+    def _own_attributes(self, job: Job) -> dict[str, Any]:
+        return self._member_attributes(job)
+
+    def _member_attributes(self, job: Job) -> dict[str, Any]:
+        draws = self._row_draws(job)
         # A tree's classes are labels, and their weights are in its leaves already.
         fixed = {"class_weight": None} if is_classifier(self) else {}
         template = self._template(self._tree_class, **fixed)
@@ -104,6 +110,16 @@ class AveragingForest(IndependentForest):
     @abstractmethod
     def _out_of_bag_attributes(self, predicted: Array, training: Training) -> dict[str, Any]: ...
 
+    @property
+    def _own_vote(self) -> str | None:
+        """What the model does, if its prediction is not the trees' plain mean or majority."""
+        return None
+
+    @property
+    def _out_of_bag_flaw(self) -> str | None:
+        """What the model does, if the rows that a tree did not draw are no fair test of it."""
+        return None
+
     def _voters(self, forest: Forest) -> Forest:
         """The trees as they count in a prediction."""
         return forest
@@ -116,9 +132,12 @@ class AveragingForest(IndependentForest):
         if not self.oob_score:
             return attributes
         with explaining_memory(job.backend, job.X, "scoring out of bag"):
-            voters = self._voters(job.forest)
-            predicted = predict_out_of_bag(job.backend, voters, job.X, job.training, job.plan)
+            predicted = self._predict_out_of_bag(job)
         return attributes | self._out_of_bag_attributes(predicted, job.training)
+
+    def _predict_out_of_bag(self, job: Job) -> Array:
+        voters = self._voters(job.forest)
+        return predict_out_of_bag(job.backend, voters, job.X, job.training, job.plan)
 
     def _most_draws(self, n_rows: int) -> int:
         return count_of(self.max_samples or n_rows, n_rows)
@@ -197,13 +216,16 @@ class ForestClassifier(ClassifyingTrees, AveragingForest):
                 raise other_data_error(difference)
         super()._check_plan(start, training, plan, sampling)
 
+    def _out_of_bag_labels(self, shares: Array, training: Training) -> Array:
+        return likeliest_labels(shares)
+
     def _out_of_bag_attributes(self, predicted: Array, training: Training) -> dict[str, Any]:
         metric = self.oob_score if callable(self.oob_score) else _accuracy
         counts = [len(classes) for classes in training.outputs]
 
         def score(y: Array, shares: Array) -> float:
             if len(counts) == 1:
-                return metric(y, likeliest_labels(shares))
+                return metric(y, self._out_of_bag_labels(shares, training))
             return metric(y, _by_class_and_output(shares, counts).argmax(axis=1))
 
         shares = predicted if len(counts) == 1 else _by_class_and_output(predicted, counts)

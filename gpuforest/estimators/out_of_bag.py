@@ -11,7 +11,7 @@ from gpuforest.core.forest import Forest
 from gpuforest.engine.devices import readable_by, walker_after
 from gpuforest.engine.grow import Plan
 from gpuforest.engine.predict import mean_prediction, out_of_bag_prediction
-from gpuforest.engine.sampling import Bootstrap, GroupBootstrap
+from gpuforest.engine.sampling import CountingSampler
 from gpuforest.estimators.training import Training, kept
 from gpuforest.tables.arrays import on_host, take_rows
 
@@ -20,7 +20,7 @@ def predict_out_of_bag(
     backend: Backend, forest: Forest, X: Array, training: Training, plan: Plan
 ) -> Array:
     """(n_passed, n_outputs) on the host; NaN for a row that every tree drew."""
-    assert isinstance(plan.sampler, Bootstrap | GroupBootstrap)
+    assert isinstance(plan.sampler, CountingSampler)
     X, backend = readable_by(backend, X), walker_after(backend, X, forest)
     of_kept = out_of_bag_prediction(
         backend, forest, take_rows(X, training.rows), plan.sampler, plan.seed

@@ -93,6 +93,7 @@ def _is_device(x: object) -> bool:
 
 NONE = one_of(None)
 BOOLEANS = instances("a bool", bool, np.bool_)
+ARRAYS = Values(("an array",), _is_array_like)
 CLASS_WEIGHTS = instances("a dict", Mapping) | Values(("a list of dicts",), _is_list_of_dicts)
 
 PARAMETERS = {

@@ -54,6 +54,7 @@ class Job(NamedTuple):
     start: Start
     n_draws: int | None
     forest: Forest
+    schema: Schema
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -121,7 +122,7 @@ class SupervisedTrees(LimitedTrees, ABC):
             return trainings.with_every_class(forest, training)
 
         fitted = start.finish(grow_trees, sampling)
-        job = Job(backend, matrix, training, plan, start, n_draws, fitted.forest)
+        job = Job(backend, matrix, training, plan, start, n_draws, fitted.forest, schema)
         attributes = column_attributes(schema) | target_attributes(fitted.forest, training.classes)
         attributes |= {"device_": backend.device_name} | self._own_attributes(job)
         self._set_fitted(fitted, attributes)

@@ -58,7 +58,8 @@ def oob_curve(model: Any, X: Any, y: Any) -> Array:
     """
     data = _with_rows_out_of_bag(model, X, y)
     forest = model._voters(model._forest) if hasattr(model, "_voters") else model._forest
-    return beside(_measure(model, forest, data, diagnostics.error_curve), data.matrix)
+    curve = getattr(model, "_error_curve", diagnostics.error_curve)
+    return beside(_measure(model, forest, data, curve), data.matrix)
 
 
 def strength_correlation(model: Any, X: Any, y: Any) -> StrengthCorrelation:
@@ -72,6 +73,11 @@ def strength_correlation(model: Any, X: Any, y: Any) -> StrengthCorrelation:
     if not is_classifier(model):
         return StrengthCorrelation(
             *_measure(model, model._forest, data, diagnostics.residual_correlation), math.nan
+        )
+    if vote := getattr(model, "_own_vote", None):
+        raise ValueError(
+            f"Strength and correlation bound the error of a plain majority vote, but this "
+            f"{type(model).__name__} {vote}."
         )
     if data.y.ndim > 1 or len(model.classes_) < 2:
         raise ValueError(
@@ -116,6 +122,11 @@ def oob_permutation_importance(
 
 def _with_rows_out_of_bag(model: Any, X: Any, y: Any) -> TrainingData:
     data = training_data(model, X, y)
+    if flaw := getattr(model, "_out_of_bag_flaw", None):
+        raise ValueError(
+            f"This {type(model).__name__} {flaw}, so its trees have no fair out-of-bag test. Use "
+            "its oob_score=True, or held-out rows."
+        )
     if data.bags.are_full:
         raise ValueError(
             f"Every tree of this {type(model).__name__} took every row, so none is out of bag. "

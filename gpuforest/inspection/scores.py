@@ -72,6 +72,11 @@ def score_of(model: Any, caller: str) -> Score:
         # A leaf holds minus its path length, in units of the typical one.
         unit = -float(typical_path_length(np.array(model.max_samples_)))
         return _mean(model, forest, "path length", unit)
+    if hasattr(model, "tree_weights_"):
+        trees = _one_series(model._voters(forest), model.tree_weights_)
+        return Score(
+            "mean", trees, False, lambda X: model._walk_matrix(model._mean_vote, forest, X)
+        )
     return _mean(model, model._voters(forest) if isinstance(model, AveragingForest) else forest)
 
 

@@ -78,7 +78,13 @@ def _checked_clone(model: Any) -> Any:
         )
     if not model.bootstrap:
         raise ValueError("No row is out of bag unless the model has bootstrap=True.")
-    return clone(model)
+    tuned = clone(model)
+    if reason := tuned._out_of_bag_flaw or tuned._own_vote:
+        raise ValueError(
+            f"tune_max_features measures a plain vote out of bag, but a {type(model).__name__} "
+            f"{reason}. Use scikit-learn's GridSearchCV."
+        )
+    return tuned
 
 
 def _counts(model: Any, candidates: Iterable[Any] | None, n_features: int) -> list[int]:

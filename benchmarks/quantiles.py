@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 import quantile_forest
+from sklearn.base import clone
 
 import gpuforest
 from benchmarks import report
@@ -50,7 +51,7 @@ def compare(path: Path, leaf_size: int, options: argparse.Namespace) -> bool:
     tables, y, _ = read_tables(path)
     settings = {"min_samples_leaf": leaf_size, "random_state": 0, "n_jobs": options.threads or -1}
     ours = gpuforest.RandomForestQuantileRegressor(options.trees, device="cpu", **settings)
-    measure(ours, tables.native[:500], y[:500])  # loads the compiled code
+    measure(clone(ours).set_params(n_estimators=4), tables.native, y)  # loads the compiled code
     coverage, width, seconds = measure(ours, tables.native, y)
     cells = [f"{coverage:.1%}", report.format_number(width), report.format_seconds(seconds)]
     passes = abs(coverage - COVERAGE) <= TOLERANCE

@@ -78,11 +78,21 @@ def interval_levels(coverage: float) -> Array:
     return np.array([(1 - coverage) / 2, (1 + coverage) / 2])
 
 
-def widened(bounds: Array, margin: float) -> Array:
-    """Intervals from the quantiles at `interval_levels`. They shrink to their middle at most."""
+def widened(bounds: Array, margin: float, y: Array) -> Array:
+    """Intervals from the quantiles at `interval_levels`. `y` has the extremes of the target."""
+    (lower, upper), (highest_lower, lowest_upper) = bounds.T, _narrowest(bounds, y)
+    moved = np.minimum(lower - margin, highest_lower), np.maximum(upper + margin, lowest_upper)
+    return np.stack(moved, axis=1)
+
+
+def _narrowest(bounds: Array, y: Array) -> tuple[Array, Array]:
+    """Bounds move in to their middle at most, and not at all from an extreme of the target.
+
+    Rows pile up there, at a cap or at zero, and the least move would lose them all at once.
+    """
     lower, upper = bounds.T
     middle = lower / 2 + upper / 2
-    return np.stack([np.minimum(lower - margin, middle), np.maximum(upper + margin, middle)], 1)
+    return np.where(lower == y.min(), lower, middle), np.where(upper == y.max(), upper, middle)
 
 
 def calibrated_margin(
@@ -108,11 +118,10 @@ def calibrated_margin(
         others[rows] = np.where(is_drawn[rows], others[rows], NO_LEAF)
         with backend.scratch():
             known = distribution(backend, forest, sample._replace(leaves=others), target)
-            lower, upper = quantiles(backend, known, own, interval_levels(coverage)).T
-        y = sample.y[rows, target]
-        misses.append(
-            np.where(y == lower / 2 + upper / 2, -np.inf, np.maximum(lower - y, y - upper))
-        )
+            bounds = quantiles(backend, known, own, interval_levels(coverage))
+        y, (highest_lower, lowest_upper) = sample.y[rows, target], _narrowest(bounds, known.values)
+        below = np.where(y < highest_lower, bounds[:, 0] - y, -np.inf)
+        misses.append(np.maximum(below, np.where(y > lowest_upper, y - bounds[:, 1], -np.inf)))
         judged.append(rows)
     rows = np.concatenate(judged)
     weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]

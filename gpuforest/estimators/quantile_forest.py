@@ -76,9 +76,11 @@ class RandomForestQuantileRegressor(_Sample, ForestRegressor):
                 given = self._sample, is_drawn(), target, share
                 return engine.calibrated_margin(backend, forest, *given)
 
+            y = self._sample.y[:, target]
+            extremes = forest.cached(("extremes", target), lambda: np.array([y.min(), y.max()]))
             margin = forest.cached(("margin", target, share), calibrate)
             bounds = self._quantiles(backend, leaves, target, engine.interval_levels(share))
-            return engine.widened(bounds, margin)
+            return engine.widened(bounds, margin, extremes)
 
         return self._predict(X, intervals)
 

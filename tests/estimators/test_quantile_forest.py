@@ -131,3 +131,11 @@ def test_with_groups_intervals_cover_new_groups(device):
     new, y = noisy(3000, 1)
     lower, upper = model.predict_interval(new).T
     assert np.mean((lower <= y) & (y <= upper)) == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_capped_target_keeps_the_stated_coverage(device):
+    (rows, y), (new, new_y) = noisy(4000), noisy(4000, 1)
+    model = forest(30, max_depth=2, device=device).fit(rows, np.minimum(y, 4))
+    lower, upper = model.predict_interval(new, 0.8).T
+    capped = np.minimum(new_y, 4)
+    assert np.mean((lower <= capped) & (capped <= upper)) == pytest.approx(0.8, abs=0.025)

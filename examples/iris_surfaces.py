@@ -6,20 +6,17 @@ python examples/iris_surfaces.py [picture.png]
 import sys
 
 import matplotlib.pyplot as plt
-from matplotlib.colors import ListedColormap
 from sklearn.datasets import load_iris
-from sklearn.inspection import DecisionBoundaryDisplay
-from sklearn.preprocessing import scale
 
 from gpuforest import (
     AdaBoostClassifier,
     DecisionTreeClassifier,
     ExtraTreesClassifier,
     RandomForestClassifier,
+    plot,
 )
 
 PAIRS = [(0, 1), (0, 2), (2, 3)]
-COLOURS = ["#0072b2", "#e69f00", "#009e73"]
 
 
 def main() -> None:
@@ -33,28 +30,16 @@ def main() -> None:
         ),
     }
     figure, grid = plt.subplots(len(PAIRS), len(models), figsize=(13, 9.5), layout="constrained")
+    y = iris.target_names[iris.target]
     for pair, row in zip(PAIRS, grid, strict=True):
-        X = scale(iris.data[:, pair])
-        names = [iris.feature_names[feature].removesuffix(" (cm)") for feature in pair]
+        X, names = iris.data[:, pair], [iris.feature_names[feature] for feature in pair]
         for (name, model), axes in zip(models.items(), row, strict=True):
-            score = model.fit(X, iris.target).score(X, iris.target)
+            score = model.fit(X, y).score(X, y)
             print(f"{name} on {' and '.join(names)}: {score:.4f} of the training rows right")
-            DecisionBoundaryDisplay.from_estimator(
-                model,
-                X,
-                response_method="predict",
-                plot_method="pcolormesh",
-                grid_resolution=300,
-                multiclass_colors=COLOURS,
-                alpha=0.3,
-                ax=axes,
-            )
-            points = axes.scatter(*X.T, c=iris.target, cmap=ListedColormap(COLOURS), s=14)
+            plot.decision_surface(model, X, y, resolution=300, ax=axes)
             axes.set(title=f"{name}: {score:.1%}", xlabel=names[0], ylabel=names[1])
-    figure.suptitle("Training accuracy on two standardised features")
-    figure.legend(
-        points.legend_elements()[0], iris.target_names, loc="outside lower center", ncols=3
-    )
+            axes.get_legend().set_visible(axes is grid[0, -1])
+    figure.suptitle("Training accuracy on two features")
     if len(sys.argv) > 1:
         figure.savefig(sys.argv[1])
     else:

@@ -136,6 +136,31 @@ def evaluate(
 
 
 @app.command()
+@reads_data
+def report(
+    reading: Reading,
+    model: Model,
+    out: Annotated[Path, Option("--out", "-o", help="The HTML file to write.", metavar="FILE")],
+    data: Annotated[
+        Path | None, Argument(help="The training file, or other rows.", metavar="DATA")
+    ] = None,
+    target: Annotated[str | None, _column("Default: as in `fit`.", "--target", "-t")] = None,
+    title: Annotated[str | None, Option(help="Default: MODEL's name.", metavar="TEXT")] = None,
+    drop_unlabelled: DropUnlabelled = False,
+    device: Device = None,
+    threads: Threads = None,
+) -> None:
+    """Write a page that explains a model."""
+    from gpuforest.cli.model import SavedModel
+    from gpuforest.cli.output import check_output
+    from gpuforest.cli.report import report
+
+    check_output(out, [model, data] if data else [model])
+    saved = SavedModel(model, device, threads)
+    report(saved, data, out, reading, target, drop_unlabelled, title or model.name)
+
+
+@app.command()
 def export(
     model: Model,
     out: Annotated[Path, Option("--out", "-o", help="The file to write.", metavar="FILE")],

@@ -97,7 +97,7 @@ def clock_text(column: Column, threshold: float, below: float) -> str:
             tick -= tick % step
             break
     days, rest = divmod(abs(tick) if column.kind == DURATION else tick, _DAY * per_second)
-    time = str(np.datetime64(0, unit) + np.timedelta64(rest, unit)).partition("T")[2]
+    time = str(np.array(rest, dtype=f"M8[{unit}]")).partition("T")[2]
     time = (time.rstrip("0").rstrip(".") if "." in time else time).removesuffix(":00")
     if column.kind == TIME:
         return time

@@ -43,7 +43,7 @@ def outline_of(model: Any, request: Request) -> Outline:
     check_is_fitted(model)
     if hasattr(model, "_outline"):
         return model._outline(request)
-    name, forest, index = type(model).__name__, getattr(model, "_forest", None), request.index
+    name, forest, index = type(model).__name__, getattr(model, "_forest", None), request.tree
     if forest is None:
         advice = " Pass one of its estimators_." if hasattr(model, "_clones") else ""
         raise ValueError(f"This {name} holds none of gpuforest's trees itself.{advice}")

@@ -18,7 +18,7 @@ _MOST_VALUES = 4
 
 
 class Request(NamedTuple):
-    index: int = 0  # of the tree in its ensemble
+    tree: int = 0  # its index in the ensemble
     matrix: Array | None = None  # rows for which a shortened threshold must stay true
     max_levels: int | None = None  # that one condition names
     longest_list: int | None = None  # a column with more levels than this has none named
@@ -95,7 +95,8 @@ def _opened(
     outline: Outline, max_depth: int | None, max_leaves: int | None
 ) -> tuple[list[Node], dict[int, list[Branch]], dict[int, int]]:
     """The nodes, and by their places there: the branches shown, and how many are not."""
-    nodes, children, n_omitted = [outline.node(outline.root)], {}, {}
+    nodes, n_omitted = [outline.node(outline.root)], {}
+    children: dict[int, list[Branch]] = {}
     ends = [(0.0, 0, 0)]  # minus the rows, the place and the depth of each node that may open
     n_ends = 1
     while ends and n_ends != max_leaves:
@@ -118,7 +119,7 @@ def _opened(
 def _of_classes(value: Array, classes: Sequence[Sequence[str]]) -> tuple[str, int | None, float]:
     outputs = np.split(value, list(accumulate(map(len, classes)))[:-1])
     answers = [
-        f"{names[shares.argmax()]} ({_percent(shares.max())})"
+        f"{names[int(shares.argmax())]} ({_percent(shares.max())})"
         for names, shares in zip(classes[:_MOST_VALUES], outputs, strict=False)
     ]
     if len(classes) > 1:

@@ -1,0 +1,125 @@
+"""The report's section on how good the predictions are."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
+
+from gpuforest.core.elementwise import Array
+from gpuforest.inspection.rows import Sample, labels_of, reading_numbers, sampled_rows
+from gpuforest.inspection.wording import counted, number, shortened
+from gpuforest.plot.canvas import LABEL_WIDTH, label_axes
+from gpuforest.plot.colours import BLUE, GREY
+from gpuforest.plot.markup import facts, paragraph, picture, table
+from gpuforest.plot.subject import LeftOutError, Subject
+from gpuforest.tables.arrays import on_host, take_rows
+
+MOST_ROWS = 50_000
+_MOST_CLASSES, _MOST_CONFUSIONS, _MOST_DOTS = 15, 5, 2000
+
+
+def predictions(subject: Subject) -> str:
+    model, y, classes = subject.model, subject.y, subject.description.classes
+    if y is None:
+        raise LeftOutError("This needs rows with their target, which were not given.")
+    if y.ndim > 1 or len(classes) > 1:
+        raise LeftOutError("This is for one target, and the model has several.")
+    if subject.training is None:
+        sample = _sample(subject)
+        y, predicted = sample.of(y), on_host(reading_numbers(model).predict(sample.matrix))
+        note = f"On {sample}. If the model was fitted on them, it will do worse on new rows."
+    else:
+        y, predicted = _out_of_bag(subject, y)
+        note = (
+            f"On {counted(len(y), 'training row')}, each predicted by the trees that left it out."
+        )
+    if classes:
+        labels = labels_of(model, y)
+        if labels.max() < 0:
+            raise ValueError(f"y holds none of the model's classes, such as {classes[0][0]}.")
+        return paragraph(note) + _of_classes(labels, labels_of(model, predicted), classes[0])
+    return paragraph(note) + _of_quantity(y.astype(np.float64), predicted)
+
+
+def anomaly_scores(subject: Subject) -> str:
+    sample, line = _sample(subject), -subject.model.offset_
+    scores = -on_host(reading_numbers(subject.model).score_samples(sample.matrix))
+
+    def draw(ax: Axes) -> None:
+        ax.hist(scores, bins=40, color=BLUE)
+        ax.axvline(line, color="black", linestyle="--", linewidth=1)
+        label_axes(ax, "anomaly score", "rows")
+
+    note = f"Of {sample}, {np.mean(scores > line):.1%} lie beyond the line and count as anomalies."
+    return paragraph(note) + picture(draw, 3.0)
+
+
+def _sample(subject: Subject) -> Sample:
+    matrix = subject.rows()
+    rows = sampled_rows(matrix.shape[0], MOST_ROWS)
+    return Sample(take_rows(matrix, rows), rows, matrix.shape[0])
+
+
+def _out_of_bag(subject: Subject, y: Array) -> tuple[Array, Array]:
+    """The targets and predictions of the rows that have weight and were ever out of bag."""
+    model, rows = subject.model, subject.out_of_bag().rows
+    if not hasattr(model, "oob_score_"):
+        raise LeftOutError(
+            "The model knows these rows by heart. Fit it with oob_score=True, or pass other rows."
+        )
+    has_classes = bool(subject.description.classes)
+    predicted = on_host(model.oob_decision_function_ if has_classes else model.oob_prediction_)
+    rows = np.arange(len(y)) if rows is None else rows
+    rows = rows[~np.isnan(predicted.reshape(len(y), -1)[rows, 0])]
+    if not len(rows):
+        raise LeftOutError("No row was out of bag.")
+    return y[rows], model.classes_[predicted[rows].argmax(axis=1)] if has_classes else predicted[
+        rows
+    ]
+
+
+def _of_classes(actual: Array, predicted: Array, names: list[str]) -> str:
+    """`actual` is -1 for a class that the model does not know."""
+    names, is_right = [shortened(name, LABEL_WIDTH) for name in names], actual == predicted
+    n_actual, n_predicted, n_right = (
+        np.bincount(labels, minlength=len(names))
+        for labels in (actual[actual >= 0], predicted, actual[is_right])
+    )
+    scores = [("Accuracy", f"{is_right.mean():.4f}")]
+    scores.append(("Always the commonest class", f"{n_actual.max() / len(actual):.4f}"))
+    if n_unknown := np.count_nonzero(actual < 0):
+        scores.append(("Rows of unknown classes", f"{n_unknown:,}, which count as wrong"))
+    if len(names) > _MOST_CLASSES:
+        scores.append(("Classes shown", f"the {_MOST_CLASSES} commonest of {len(names):,}"))
+    classes = [
+        [names[c], f"{n_actual[c]:,}", *(_share(n_right[c], n[c]) for n in (n_predicted, n_actual))]
+        for c in np.sort(np.argsort(-n_actual, kind="stable")[:_MOST_CLASSES])
+    ]
+    is_confused = ~is_right & (actual >= 0)
+    pairs, counts = np.unique((actual * len(names) + predicted)[is_confused], return_counts=True)
+    confusions = [
+        [*(names[c] for c in divmod(pairs[p], len(names))), f"{counts[p]:,}"]
+        for p in np.argsort(-counts, kind="stable")[:_MOST_CONFUSIONS]
+    ]
+    html = facts(scores) + table([["class", "rows", "precision", "recall"], *classes], 1)
+    heading = ["class", "most often taken for", "rows"]
+    return html + (table([heading, *confusions], 2) if confusions else "")
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part / whole:.3f}" if whole else "-"
+
+
+def _of_quantity(actual: Array, predicted: Array) -> str:
+    scores = [
+        ("R²", f"{r2_score(actual, predicted):.4f}" if np.ptp(actual) else "undefined"),
+        ("Root mean squared error", number(root_mean_squared_error(actual, predicted))),
+        ("Mean absolute error", number(mean_absolute_error(actual, predicted))),
+    ]
+    dots = Sample(None, sampled_rows(len(actual), _MOST_DOTS), len(actual))
+
+    def draw(ax: Axes) -> None:
+        ax.scatter(dots.of(predicted), dots.of(actual), s=8, color=BLUE, alpha=0.5, linewidths=0)
+        ax.axline((predicted.mean(),) * 2, slope=1, color=GREY, linewidth=1)
+        label_axes(ax, "predicted", "actual", "" if dots.rows is None else str(dots).capitalize())
+
+    return facts(scores) + picture(draw, 3.0)

@@ -28,13 +28,13 @@ def main(folder: Path) -> None:
     model = RandomForestClassifier(300, oob_score=True, random_state=0).fit(X, y)
     print(describe(model))
     print(plot.export_text(model, X=X, max_depth=2))
+    pair = X[["worst area", "worst concave points"]]
+    of_pair = RandomForestClassifier(random_state=0).fit(pair, y)
     pictures = {
         "oob_curve": plot.oob_curve(model, X, y),
         "importances": plot.importances(model, X, y, max_features=10),
         "shap_summary": plot.shap_summary(model, X, max_features=8),
-        "decision_surface": plot.decision_surface(
-            model, X, y, ["worst area", "worst concave points"]
-        ),
+        "decision_surface": plot.decision_surface(of_pair, pair, y),
         "proximity_map": plot.proximity_map(model, X, y),
         "tree": plot.tree(model, X=X, max_depth=3),
     }

@@ -15,11 +15,12 @@ from tqdm import tqdm
 
 import gpuforest
 from gpuforest.cli.info import Choice, find_backends
-from gpuforest.cli.messages import counted, say, say_table
+from gpuforest.cli.messages import say, say_table
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.target import CLASSIFICATION, REGRESSION
 from gpuforest.cli.timing import WARM_UP_ROWS, WARM_UP_TREES, Timing, time_model
 from gpuforest.cli.training import Roles, read_training
+from gpuforest.inspection.wording import counted
 from gpuforest.tables.reading import learn_table
 from gpuforest.tables.sources import open_source
 

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier, is_regressor
 
-from gpuforest.cli.messages import counted, listed, note, say, say_table
+from gpuforest.cli.messages import listed, note, say, say_table
 from gpuforest.cli.model import SavedModel
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.target import as_numpy, labelled_rows, plain
+from gpuforest.inspection.wording import counted
 from gpuforest.tables.schema import BOOLEAN, CATEGORY, NUMBER, Column
 
 _MOST_CLASSES_IN_MATRIX = 30

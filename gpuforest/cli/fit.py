@@ -12,22 +12,17 @@ import pyarrow.compute as pc
 
 from gpuforest.cli.estimators import Family, build, check_names, find_family
 from gpuforest.cli.info import check_device
-from gpuforest.cli.messages import counted, listed, quoted, say, say_table
+from gpuforest.cli.messages import listed, quoted, say, say_table
 from gpuforest.cli.model import Notes, save_model
 from gpuforest.cli.output import check_output
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.target import CLASSIFICATION
 from gpuforest.cli.training import Roles, Training, read_training
-from gpuforest.tables import schema
+from gpuforest.inspection.description import kind_name
+from gpuforest.inspection.wording import counted
 from gpuforest.tables.schema import Column, schema_of
 
 _TOP_FEATURES = 10
-_KIND_NAMES = {
-    schema.ORDERED: "ordered category",
-    schema.DATETIME: "date",
-    schema.ZONED: "date with time zone",
-    schema.TIME: "time of day",
-}
 
 
 def fit(
@@ -104,10 +99,8 @@ def say_columns(model: Any, training: Training) -> None:
 
 
 def _describe(column: Column) -> str:
-    kind = _KIND_NAMES.get(column.kind, column.kind)
-    if not column.levels:
-        return kind
-    return f"{kind}, {counted(len(column.levels), 'level')} such as {listed(column.levels[:2])}"
+    examples = f" such as {listed(column.levels[:2])}" if column.levels else ""
+    return kind_name(column) + examples
 
 
 def say_scores(model: Any, training: Training) -> None:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import joblib
 
-from gpuforest.cli.messages import counted, say, say_table
+from gpuforest.cli.messages import say, say_table
 from gpuforest.engine import devices
+from gpuforest.inspection.wording import counted
 
 _PACKAGES = ("gpuforest", "numpy", "numba", "scikit-learn", "duckdb", "pyarrow", "onnx")
 _CUDA_NEEDS = "It needs an NVIDIA driver, and the extra gpuforest[cuda12] or [cuda13]."

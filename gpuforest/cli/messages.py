@@ -4,11 +4,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+from gpuforest.inspection.wording import aligned, printable
+
 _LONGEST_VALUE = 60
-
-
-def printable(text: object) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 def say(text: str = "") -> None:
@@ -24,12 +22,8 @@ def note(text: str) -> None:
 def say_table(rows: Iterable[Sequence[object]], n_left: int = 1) -> None:
     """Aligned columns: the first `n_left` to the left, the others to the right."""
     cells = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (
-            c.ljust(widths[j]) if j < n_left else c.rjust(widths[j]) for j, c in enumerate(row)
-        )
-        say(("  " + "  ".join(padded)).rstrip())
+    for line in aligned(cells, n_left):
+        say(f"  {line}")
 
 
 def quoted(value: object) -> str:
@@ -41,10 +35,6 @@ def quoted(value: object) -> str:
 def listed(values: Sequence[object], most: int = 8) -> str:
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
     return ", ".join(map(quoted, values[:most])) + more
-
-
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

@@ -14,10 +14,11 @@ from tqdm import tqdm
 import gpuforest
 from gpuforest.cli.data import Rows, open_source
 from gpuforest.cli.info import check_device
-from gpuforest.cli.messages import counted, note, quoted
+from gpuforest.cli.messages import note, quoted
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.sources import Source, check_is_file
 from gpuforest.cli.target import plain
+from gpuforest.inspection.wording import counted
 from gpuforest.io.model_file import read_notes
 from gpuforest.tables.schema import LEVEL_KINDS, NUMBER, Column, schema_of
 

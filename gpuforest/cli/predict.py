@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.base import is_classifier, is_outlier_detector
 
-from gpuforest.cli.messages import counted, note, quoted
+from gpuforest.cli.messages import note, quoted
 from gpuforest.cli.model import ModelInput, SavedModel
 from gpuforest.cli.numbers import SPACES
 from gpuforest.cli.output import write_tables
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.text_source import TextSource
+from gpuforest.inspection.wording import counted
 
 Columns = list[tuple[str, Any]]
 

@@ -9,10 +9,11 @@ from sklearn.base import is_classifier, is_regressor
 
 from gpuforest import plot
 from gpuforest.cli.evaluate import Confusions, Residuals
-from gpuforest.cli.messages import counted, note, say
+from gpuforest.cli.messages import note, say
 from gpuforest.cli.model import SavedModel
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.target import as_numpy, labelled_rows, plain
+from gpuforest.inspection.wording import counted
 
 
 def report(

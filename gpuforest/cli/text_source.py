@@ -23,10 +23,11 @@ from gpuforest.cli.dialect import (
     read_head,
     sniff,
 )
-from gpuforest.cli.messages import counted, note, quoted
+from gpuforest.cli.messages import note, quoted
 from gpuforest.cli.numbers import CODE, NUMBER, SPACES, may_group_by_dots
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.sources import Source, chunk_rows
+from gpuforest.inspection.wording import counted
 
 _NOT_PLAIN = "gpuforest: not a plain number"
 # DuckDB lets an extra field pass if it is null, so that 1,Smith, Jo, would fill three columns.

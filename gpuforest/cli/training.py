@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuforest.cli.data import Rows, open_source
-from gpuforest.cli.messages import counted, note, quoted
+from gpuforest.cli.messages import note, quoted
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.sources import Source
 from gpuforest.cli.target import CLASSIFICATION, as_numpy, labelled_rows, plain, read_target
 from gpuforest.cli.values import Parsed
+from gpuforest.inspection.wording import counted
 from gpuforest.tables.schema import NUMBER, Column
 
 _AS_TEXT = "To take each value as a category, pass the column to --categorical."

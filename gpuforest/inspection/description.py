@@ -99,7 +99,7 @@ class Description:
         features = self.top_features(most)
         columns = {
             "feature": [feature_name(self.schema, f) for f in features],
-            "kind": [_kind(self.schema.columns[f]) for f in features],
+            "kind": [kind_name(self.schema.columns[f]) for f in features],
         }
         if self.n_splits is not None:
             columns["splits"] = [f"{n:,}" for n in self.n_splits[features]]
@@ -136,12 +136,12 @@ def describe(model: Any) -> Description:
         members=dict(Counter(type(member).__name__ for member in members)),
         oob_score=score,
         oob_metric=metric,
-        importances=importances_of(model) if is_supervised else None,
+        importances=_importances(model) if is_supervised else None,
         **({} if forest is None else _of_trees(forest.on_host())),
     )
 
 
-def importances_of(model: Any) -> Array | None:
+def _importances(model: Any) -> Array | None:
     """`feature_importances_`. Bagging has no such attribute, but its trees have their gains."""
     importances, forest = (
         getattr(model, "feature_importances_", None),
@@ -191,7 +191,7 @@ def _brief(value: Any) -> str:
     return printable(getattr(value, "__name__", None) or reprlib.repr(value))
 
 
-def _kind(column: kinds.Column) -> str:
+def kind_name(column: kinds.Column) -> str:
     kind = _KIND_NAMES.get(column.kind, column.kind)
     return f"{kind}, {counted(len(column.levels), 'level')}" if column.levels else kind
 

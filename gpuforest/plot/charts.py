@@ -62,7 +62,7 @@ def oob_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     errors = on_host(inspection.oob_curve(model, X, y))
     ax = axes_for(ax, height=3.6)
     ax.plot(np.arange(1, len(errors) + 1), errors, color=BLUE, marker="o" * (len(errors) < 20))
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     if is_classifier(model):
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set_ylim(bottom=0)
@@ -147,6 +147,7 @@ def _feature_axes(ax: Axes | None, schema: Schema, features: Array) -> Axes:
     ax = axes_for(ax, height=min(80.0, 1.4 + 0.3 * len(features)))
     name_ticks(ax.yaxis, range(len(features)), (feature_name(schema, f) for f in features))
     ax.set_ylim(len(features) - 0.4, -0.6)
+    ax.locator_params("x", nbins=5)
     return ax
 
 

@@ -1,15 +1,22 @@
 """The report's section on how good the predictions are."""
 
+from functools import partial
+
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.base import is_classifier
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 from gpuforest.core.elementwise import Array
+from gpuforest.engine.predict import out_of_bag_prediction
+from gpuforest.engine.sampling import Bootstrap, GroupBootstrap
+from gpuforest.estimators.training import kept
 from gpuforest.inspection.rows import Sample, labels_of, reading_numbers, sampled_rows
 from gpuforest.inspection.wording import counted, number, shortened
 from gpuforest.plot.canvas import LABEL_WIDTH, label_axes
 from gpuforest.plot.colours import BLUE, GREY
 from gpuforest.plot.markup import facts, paragraph, picture, table
+from gpuforest.plot.sections import MOST_WALKS
 from gpuforest.plot.subject import LeftOutError, Subject
 from gpuforest.tables.arrays import on_host, take_rows
 
@@ -28,10 +35,8 @@ def predictions(subject: Subject) -> str:
         y, predicted = sample.of(y), on_host(reading_numbers(model).predict(sample.matrix))
         note = f"On {sample}. If the model was fitted on them, it will do worse on new rows."
     else:
-        y, predicted = _out_of_bag(subject, y)
-        note = (
-            f"On {counted(len(y), 'training row')}, each predicted by the trees that left it out."
-        )
+        y, predicted, cut = _out_of_bag(subject, y)
+        note = f"On {counted(len(y), 'training row')}, each from the trees that left it out.{cut}"
     if classes:
         labels = labels_of(model, y)
         if labels.max() < 0:
@@ -59,22 +64,27 @@ def _sample(subject: Subject) -> Sample:
     return Sample(take_rows(matrix, rows), rows, matrix.shape[0])
 
 
-def _out_of_bag(subject: Subject, y: Array) -> tuple[Array, Array]:
-    """The targets and predictions of the rows that have weight and were ever out of bag."""
-    model, rows = subject.model, subject.out_of_bag().rows
-    if not hasattr(model, "oob_score_"):
-        raise LeftOutError(
-            "The model knows these rows by heart. Fit it with oob_score=True, or pass other rows."
-        )
-    has_classes = bool(subject.description.classes)
-    predicted = on_host(model.oob_decision_function_ if has_classes else model.oob_prediction_)
-    rows = np.arange(len(y)) if rows is None else rows
-    rows = rows[~np.isnan(predicted.reshape(len(y), -1)[rows, 0])]
-    if not len(rows):
+def _out_of_bag(subject: Subject, y: Array) -> tuple[Array, Array, str]:
+    """The targets and predictions of the rows that were ever out of bag, and how they were made."""
+    model, data, cut = subject.model, subject.out_of_bag(), ""
+    if hasattr(model, "oob_score_"):
+        stored = getattr(model, "oob_decision_function_", None)
+        stored = on_host(model.oob_prediction_ if stored is None else stored)
+        predicted = kept(stored.reshape(len(y), -1), data.rows)
+    else:
+        (trees, sampler), *_ = data.bags.samplers  # a warm start may have drawn in other ways
+        if not isinstance(sampler, Bootstrap | GroupBootstrap):
+            raise LeftOutError("These are the training rows. Fit with oob_score, or pass others.")
+        model, cut = subject.first_trees(min(len(trees), MOST_WALKS / len(y)))
+        forest = model._voters(model._forest) if hasattr(model, "_voters") else model._forest
+        step = partial(out_of_bag_prediction, bootstrap=sampler, seed=data.bags.seed)
+        predicted = model._walk_matrix(step, forest, take_rows(data.matrix, data.rows))
+    is_known = ~np.isnan(predicted[:, 0])
+    if not is_known.any():
         raise LeftOutError("No row was out of bag.")
-    return y[rows], model.classes_[predicted[rows].argmax(axis=1)] if has_classes else predicted[
-        rows
-    ]
+    predicted = predicted[is_known]
+    answers = model.classes_[predicted.argmax(axis=1)] if is_classifier(model) else predicted[:, 0]
+    return kept(y, data.rows)[is_known], answers, cut
 
 
 def _of_classes(actual: Array, predicted: Array, names: list[str]) -> str:

@@ -7,7 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gpuforest import inspection
+from gpuforest.estimators.reweighting import AdaBoost
+from gpuforest.estimators.stagewise import GradientBoosting
 from gpuforest.inspection.conditions import feature_name
+from gpuforest.inspection.description import ANOMALIES, CLASSIFICATION
 from gpuforest.inspection.forest_outline import outline_of
 from gpuforest.inspection.outline import Request, shown_nodes
 from gpuforest.inspection.wording import number
@@ -20,12 +23,18 @@ from gpuforest.plot.subject import LeftOutError, Subject, unless_refused
 from gpuforest.tables.arrays import on_host
 
 MOST_FEATURES = 15
-MOST_WALKS = 5e7  # rows x trees
-MOST_SHUFFLED_WALKS = 1e7
-MOST_EXPLAINED_LEAVES = 1e8  # rows x leaves
+MOST_WALKS = 1e8  # rows x trees
+MOST_SHUFFLED_WALKS = 2e7
+MOST_EXPLAINED_LEAVES = 3e8  # rows x leaves
+MOST_SHAP_VALUES = 3e7  # rows x features x outputs
 FEWEST_DOTS, WANTED_DOTS, MOST_DOTS = 20, 100, 600
 # A smaller node would give away a row's target, and a longer list of levels may be of people.
 FEWEST_ROWS, LONGEST_LIST = 5, 50
+
+_EXPLAINED = {
+    CLASSIFICATION: "probabilities",
+    ANOMALIES: "path length, which is short for anomalies",
+}
 
 
 def summary(subject: Subject) -> str:
@@ -80,9 +89,13 @@ def shap_values(subject: Subject) -> str:
     per_tree = found.n_leaves.mean if found.n_leaves else 1.0
     model, cut = subject.first_trees(MOST_EXPLAINED_LEAVES / min(n_rows, WANTED_DOTS) / per_tree)
     n_leaves = model._forest.n_leaves if found.n_leaves else 1
-    n_dots = min(MOST_DOTS, int(MOST_EXPLAINED_LEAVES / n_leaves))
+    n_values = found.n_features * (sum(map(len, found.classes)) or getattr(model, "n_outputs_", 1))
+    n_dots = int(min(MOST_DOTS, MOST_EXPLAINED_LEAVES / n_leaves, MOST_SHAP_VALUES / n_values))
     if n_dots < min(n_rows, FEWEST_DOTS):
-        raise LeftOutError(f"Its {n_leaves:,} leaves would take long. Call plot.shap_summary.")
+        raise LeftOutError(
+            f"With {n_leaves:,} leaves and {n_values:,} values a row, these would take long. "
+            "Call gpuforest.plot.shap_summary on a few rows."
+        )
     n_features = min(found.n_features, MOST_FEATURES)
     with unless_refused():
         drawn = picture(
@@ -91,7 +104,10 @@ def shap_values(subject: Subject) -> str:
             ),
             max(2.8, 1.2 + 0.26 * n_features),
         )
-    return paragraph(f"How far each column moves a row's result from the average.{cut}") + drawn
+    result = _EXPLAINED.get(found.task, "prediction")
+    if found.classes and isinstance(model, AdaBoost | GradientBoosting):
+        result = "decision function"
+    return paragraph(f"How far each column moves a row's {result}.{cut}") + drawn
 
 
 def proximities(subject: Subject) -> str:
@@ -101,7 +117,8 @@ def proximities(subject: Subject) -> str:
         drawn = picture(
             lambda ax: proximity_map(subject.model, subject.X, y, max_rows=MOST_DOTS, ax=ax)
         )
-    return paragraph("Rows lie close together if they often share a leaf.") + drawn
+    note = "Rows that often share a leaf lie together. Those that seldom share any form one clump."
+    return paragraph(note) + drawn
 
 
 def first_tree(subject: Subject) -> str:

@@ -152,7 +152,7 @@ def test_long_lists_of_levels_are_cut_or_turned_round():
 
 def test_a_tree_deeper_than_the_recursion_limit_prints_whole_or_cut():
     n_rows = 1100
-    model = gf.DecisionTreeClassifier().fit(np.arange(n_rows)[:, None], np.arange(n_rows) % 2)
+    model = gf.DecisionTreeClassifier().fit(np.arange(n_rows * 1.0)[:, None], np.arange(n_rows) % 2)
     whole = lines_of(export_text(model, max_leaves=None))
     assert max(line[0] for line in whole) == model.get_depth() == n_rows - 1
     assert export_graphviz(model, max_leaves=None).count("->") == 2 * n_rows - 2

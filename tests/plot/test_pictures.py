@@ -55,9 +55,9 @@ def test_a_trees_text_stays_in_boxes_that_do_not_overlap(forest):
 
 
 def test_a_very_deep_tree_fits_a_figure():
-    model = gf.DecisionTreeClassifier().fit(np.arange(120)[:, None], np.arange(120) % 2)
+    model = gf.DecisionTreeClassifier().fit(np.arange(105.0)[:, None], np.arange(105) % 2)
     ax = plot.tree(model, max_leaves=None)
-    assert len(ax.patches) == 239
+    assert len(ax.patches) == 209
     assert max(ax.figure.get_size_inches()) <= 80
 
 

@@ -11,7 +11,9 @@ from sklearn.naive_bayes import GaussianNB
 
 import gpuforest as gf
 from gpuforest.cli import main
-from gpuforest.plot import quality, report, sections
+from gpuforest.inspection import describe
+from gpuforest.plot import canvas, quality, report, sections
+from gpuforest.plot.subject import subject_of
 
 
 class Page(HTMLParser):
@@ -36,8 +38,12 @@ class Page(HTMLParser):
         return "|".join(self.texts[heading])
 
 
-def test_a_classifiers_page_stands_alone_and_keeps_names_as_text(awkward, tmp_path, device):
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_classifiers_page_stands_alone_and_keeps_names_as_text(
+    awkward, tmp_path, monkeypatch, device
+):
     X, y, _ = awkward
+    monkeypatch.setattr(canvas, "_installed_fonts", list)  # as on a machine without Chinese
     model = gf.RandomForestClassifier(25, oob_score=True, random_state=0, device=device).fit(X, y)
     html = report(model, X, y, tmp_path / "page.html", title="</title><script>报告")
     page = Page(html)
@@ -52,6 +58,19 @@ def test_a_classifiers_page_stands_alone_and_keeps_names_as_text(awkward, tmp_pa
             assert name.replace("\n", "\\n") in page.texts[heading]
     assert set(y) <= set(page.texts["Proximities"])
     assert f"Accuracy|{model.oob_score_:.4f}" in page["Quality"]
+
+
+@pytest.mark.parametrize("kind", [gf.RandomForestRegressor, gf.BaggingRegressor])
+def test_training_rows_are_scored_out_of_bag_even_if_the_fit_did_not(kind):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(size=(50, 2)), rng.normal(size=50), np.arange(50) % 5
+    plain, scored = (
+        kind(n_estimators=40, oob_score=scores, random_state=0).fit(X, y, weights)
+        for scores in (False, True)
+    )
+    text = Page(quality.predictions(subject_of(plain, describe(plain), X, y)))[""]
+    assert "On 40 training rows" in text
+    assert f"R²|{scored.oob_score_:.4f}" in text
 
 
 def test_other_rows_are_scored_and_out_of_bag_sections_say_why_not(awkward):

@@ -22,7 +22,7 @@ _SEARCHED_TICKS = 2**48
 
 
 def feature_name(schema: Schema, feature: int) -> str:
-    name = schema.columns[feature].name
+    name = schema.name_of(feature)
     return f"x{feature}" if name is None else printable(name) or '""'
 
 

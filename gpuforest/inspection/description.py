@@ -66,7 +66,7 @@ class Description:
 
     @property
     def n_features(self) -> int:
-        return len(self.schema.columns)
+        return self.schema.n_features
 
     def facts(self) -> list[tuple[str, str]]:
         """Each a label and its text."""

@@ -18,6 +18,8 @@ def matrix_of(model: Any, X: Any) -> Array:
     schema_of(model)  # raises if there is no fit
     if not hasattr(model, "_checked"):
         raise TypeError(f"Expected one of gpuforest's tree models. Got {type(model).__name__}.")
+    if getattr(model, "_passes_values", False):  # its members encode X themselves
+        return model._table_for_clones(X)
     return model._checked(X)
 
 

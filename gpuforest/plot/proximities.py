@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.linalg import eigh
 
 from gpuforest import inspection
 from gpuforest.core.elementwise import Array
@@ -41,7 +40,8 @@ def _scaled(proximities: Array) -> Array:
     """Classical scaling of the squared distances 1 - proximity, to (n_rows, 2)."""
     centred = proximities - proximities.mean(axis=0, dtype=np.float64)
     centred -= centred.mean(axis=1, keepdims=True)
-    sizes, directions = eigh(centred / 2, subset_by_index=(len(centred) - 2, len(centred) - 1))
+    # LAPACK's solver for a subset can return nothing when the largest eigenvalues tie.
+    sizes, directions = (found[..., -2:] for found in np.linalg.eigh(centred / 2))
     # An eigenvector's sign is arbitrary, and would mirror the map from machine to machine.
     directions *= np.sign(directions[np.abs(directions).argmax(axis=0), [0, 1]])
     return (directions * np.sqrt(np.maximum(sizes, 0.0)))[:, ::-1]

@@ -45,7 +45,7 @@ def decision_surface(
     check_limits(2, resolution=resolution, max_rows=max_rows)
     sample, schema, classes = sample_of(model, X, max_rows), schema_of(model), class_names(model)
     if not hasattr(model, "predict") or getattr(model, "n_outputs_", 1) > 1:
-        raise ValueError(f"A surface needs one prediction a row, unlike {type(model).__name__}'s.")
+        raise ValueError(f"This {type(model).__name__} does not predict exactly one target.")
     pair, targets = _pair(schema, features), None if y is None else sample.of(y)
     columns = [schema.columns[feature] for feature in pair]
     values = [column_of(sample.matrix, feature) for feature in pair]
@@ -71,7 +71,7 @@ def decision_surface(
     ax.set(xlim=extent[:2], ylim=extent[2:])
     _name_values(ax.xaxis, columns[0], across, rotation=30, ha="right")
     _name_values(ax.yaxis, columns[1], up)
-    notes = ["other features at their usual values"] * (len(schema.columns) > 2)
+    notes = ["other features at their usual values"] * (schema.n_features > 2)
     notes += [str(sample)] * (sample.rows is not None and y is not None)
     names = [feature_name(schema, feature) for feature in pair]
     label_axes(ax, names[0], names[1], "\n".join(map(str.capitalize, notes)))
@@ -80,7 +80,7 @@ def decision_surface(
 
 def _pair(schema: Schema, features: Sequence[int | str]) -> list[int]:
     def find(feature: Any) -> int:
-        if isinstance(feature, Integral) and 0 <= int(feature) < len(schema.columns):
+        if isinstance(feature, Integral) and 0 <= int(feature) < schema.n_features:
             return int(feature)
         if feature in (schema.names or ()):
             return (schema.names or ()).index(feature)

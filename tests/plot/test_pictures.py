@@ -146,6 +146,12 @@ def test_three_groups_lie_at_the_corners_of_a_triangle_with_sides_of_one():
     np.testing.assert_allclose(distances, pdist(X) > 0, atol=1e-7)
 
 
+def test_rows_that_share_no_leaf_still_get_a_place():
+    X = np.arange(200.0)[:, None]
+    ax = plot.proximity_map(gf.DecisionTreeRegressor().fit(X, X[:, 0]), X, X[:, 0])
+    np.testing.assert_allclose(np.square(ax.collections[0].get_offsets()).sum(axis=0), 0.5)
+
+
 def test_a_font_is_added_for_characters_that_the_usual_one_lacks():
     # Matplotlib ships STIX, which has this script letter. DejaVu Sans does not.
     X = pd.DataFrame({"\U0001d49c": [0.0, 1.0]})

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import precision_score, recall_score
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import gpuforest as gf
 from gpuforest.cli import main
@@ -103,6 +105,13 @@ def test_each_kind_of_model_gets_what_has_a_meaning(model, present, absent):
     assert present in page.texts
     assert absent not in page.texts
     assert absent in page.texts["Left out"]
+
+
+def test_members_that_encode_text_themselves_get_the_text():
+    X = pd.DataFrame({"town": list("abc") * 20})
+    member = make_pipeline(OneHotEncoder(sparse_output=False), GaussianNB())
+    model = gf.BaggingClassifier(member, 2, random_state=0).fit(X, X.town)
+    assert "Accuracy|1.0000" in Page(report(model, X, X.town))["Quality"]
 
 
 def test_no_ids_and_no_single_rows_targets_are_on_the_page():

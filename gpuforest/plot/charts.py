@@ -65,7 +65,7 @@ def oob_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     if is_classifier(model):
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set_ylim(bottom=0)
+    ax.set_ylim(0, 1.06 * np.fmax.reduce(errors, initial=0.0) or 1.0)
     ax.grid(axis="y", alpha=0.3)
     label_axes(ax, "trees", f"out-of-bag {error_name(model)}")
     return ax

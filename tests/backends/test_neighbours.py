@@ -108,3 +108,10 @@ def test_quantiles_are_those_of_exact_fractions(backend, n_rows, n_trees, n_leav
         known = quantiles.distribution(backend, forest, sample, 0)
         found = quantiles.quantiles(backend, known, leaves[:4], levels)
     assert_array_equal(found, [exact_quantiles(leaves, y, weights, x, levels) for x in leaves[:4]])
+
+
+@pytest.mark.parametrize(("n_rows", "n_trees"), [(700, 1), (1500, 7), (17_000, 34)])
+def test_large_leaves_counted_as_bits_give_the_same_rows(n_rows, n_trees):
+    leaves = np.minimum(np.random.default_rng(0).geometric(0.6, (n_rows, n_trees)) - 1, 7)
+    forest, leaves = problem(1, n_trees, 8)[0], leaves.astype(np.int32)
+    assert_nearest(NumbaBackend(2), forest, leaves, leaves[:30], 300 if n_trees == 1 else 6)

@@ -1,5 +1,6 @@
 """The Numba backend."""
 
+import threading
 from typing import Any
 
 from gpuforest.backends import protocol
@@ -21,6 +22,7 @@ from gpuforest.backends.numba import (
 )
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.guide import make_guides
+from gpuforest.backends.numba.large_leaves import leaf_bits
 from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Combinations, Forest, Leaves
@@ -38,6 +40,11 @@ class NumbaBackend(ArrayBackend):
     batch_rows = 2**16  # enough that Python's share of a batch, which holds the GIL, is small
     subtree_rows = 2**17
     _last_guides: Frame | None = None
+    _last_bits: tuple[LeafRows, dict[str, Any]] | None = None
+
+    def __init__(self, n_threads: int = 0) -> None:
+        super().__init__(n_threads)
+        self._bits_lock = threading.Lock()
 
     def trees_per_batch(self, n_rows: int, n_entries: int, target: Target, rules: Rules) -> int:
         n_trees = super().trees_per_batch(n_rows, n_entries, target, rules)
@@ -89,7 +96,11 @@ class NumbaBackend(ArrayBackend):
         return neighbours.count_shared(members, leaves, self.workers)
 
     def nearest_keys(self, members: LeafRows, reference: Array, leaves: Array, k: int) -> Array:
-        return neighbours.nearest_keys(members, reference, leaves, k, self.workers)
+        with self._bits_lock:
+            if self._last_bits is None or self._last_bits[0] is not members:
+                self._last_bits = members, leaf_bits(members)
+            bits = self._last_bits[1]
+        return neighbours.nearest_keys(members, bits, reference, leaves, k, self.workers)
 
     def sum_squares(self, members: LeafRows, leaves: Array, first: int, peers: Peers) -> Array:
         return neighbours.sum_squares(members, leaves, first, peers, self.workers)

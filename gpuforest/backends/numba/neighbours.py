@@ -10,7 +10,13 @@ import numpy as np
 from gpuforest.backends.array.neighbours import empty_leaf_rows
 from gpuforest.backends.numba.compile import inlined, kernel
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.machine import advance, count_bits, is_raised, prefetch
+from gpuforest.backends.numba.large_leaves import (
+    count_large,
+    empty_planes,
+    large_count,
+    rows_reaching,
+)
+from gpuforest.backends.numba.machine import advance, count_bits, is_raised, lowest_bit, prefetch
 from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.elementwise import Array, as_int
 from gpuforest.core.neighbours import LAST_ROW, LeafRows, Peers, squared_share
@@ -48,10 +54,17 @@ def count_shared(members: LeafRows, leaves: Array, workers: Workers) -> Array:
 
 
 def nearest_keys(
-    members: LeafRows, reference: Array, leaves: Array, k: int, workers: Workers
+    members: LeafRows,
+    bits: dict[str, Any],
+    reference: Array,
+    leaves: Array,
+    k: int,
+    workers: Workers,
 ) -> Array:
+    """`bits` are the `leaf_bits` of the members."""
     found = np.empty((len(leaves), k), dtype=np.int64)
     fields = {"reference": np.ascontiguousarray(reference), "found": found, "k": k}
+    fields |= bits | empty_planes(members, bits["n_words"])
     _nearest_keys(query_frame(members, leaves, workers, **fields, **_tally(members)))
     found.sort()
     return found[:, ::-1]
@@ -153,7 +166,7 @@ def _nearest_keys(work: Frame) -> None:
     """Count the query's leaves, the smallest first, and stop once the rest cannot matter.
 
     Where leaves are large, the nearest rows share nearly all of them, and so are in the smallest
-    few. Each round counts leaves up to twice the size of the last round's.
+    few. Each round counts larger leaves than the last, and the largest are counted as bits.
     """
     for query in range(work.n_queries):
         if is_raised(work.stop):
@@ -175,7 +188,10 @@ def _nearest_keys(work: Frame) -> None:
                 n_tried = n_counted
                 if _finish_early(work, query, n_met, n_left, n_rows_left):
                     break
-            largest += largest >> 1
+            if largest == work.n_words:
+                _finish_by_bits(work, heap, n_met, n_left)
+                break
+            largest = min(largest + (largest >> 1), work.n_words)
         for i in range(n_met):
             work.counts[work.met[i]] = 0
 
@@ -203,7 +219,7 @@ def _finish_early(work: Frame, query: int, n_met: int, n_left: int, n_rows_left:
     n_rivals = 0
     for i in range(n_met):
         n_rivals += work.counts[work.met[i]] + n_left >= floor
-    if n_rivals * (8 + work.n_trees // 4) > n_rows_left:
+    if n_rivals * (8 + work.n_trees // 4) > min(n_rows_left, n_left * work.n_words):
         return False
     _start_heap(work, heap)
     for i in range(n_met):
@@ -212,6 +228,21 @@ def _finish_early(work: Frame, query: int, n_met: int, n_left: int, n_rows_left:
             _offer(heap, work.k, _n_shared(work, query, row) << 32 | LAST_ROW - row)
             floor = max(floor, heap[0] >> 32)
     return True
+
+
+@inlined
+def _finish_by_bits(work: Frame, heap: Any, n_met: int, n_left: int) -> None:
+    count_large(work, n_left)
+    _start_heap(work, heap)
+    for i in range(n_met):
+        row = work.met[i]
+        _offer(heap, work.k, (work.counts[row] + large_count(work, row)) << 32 | LAST_ROW - row)
+    for word in range((work.n_rows + 63) >> 6):
+        bits = rows_reaching(work, word, max(0, heap[0] >> 32))
+        while bits:
+            row, bits = word << 6 | lowest_bit(bits), bits & (bits - 1)
+            if row < work.n_rows and work.counts[row] == 0:
+                _offer(heap, work.k, large_count(work, row) << 32 | LAST_ROW - row)
 
 
 @inlined

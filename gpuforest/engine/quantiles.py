@@ -108,7 +108,8 @@ def calibrated_margin(
     n_folds = max(_FOLDS, math.ceil(len(is_drawn) / _FOLD_ROWS))
     fold = keys.below(keys.derive_for(row_keys(is_drawn), 0), n_folds)
     fold[is_drawn.all(axis=1)] = n_folds
-    misses, judged = [np.empty(0)], [np.empty(0, dtype=np.int64)]
+    misses: list[Array] = [np.empty((2, 0))]
+    judged = [np.empty(0, dtype=np.int64)]
     for number in np.unique(fold[fold < n_folds]):
         if sum(map(len, judged)) * min(1 - coverage, 0.1) >= _MISSES:
             break
@@ -116,16 +117,28 @@ def calibrated_margin(
         rows = rows[np.argsort(others[rows, 0], kind="stable")]  # see `quantiles`
         own = np.where(is_drawn[rows], NO_LEAF, others[rows]).astype(np.int32)
         others[rows] = np.where(is_drawn[rows], others[rows], NO_LEAF)
+        half = np.where(np.cumsum(own != NO_LEAF, axis=1) % 2, own, np.int32(NO_LEAF))
         with backend.scratch():
             known = distribution(backend, forest, sample._replace(leaves=others), target)
-            bounds = quantiles(backend, known, own, interval_levels(coverage))
-        y, (highest_lower, lowest_upper) = sample.y[rows, target], _narrowest(bounds, known.values)
-        below = np.where(y < highest_lower, bounds[:, 0] - y, -np.inf)
-        misses.append(np.maximum(below, np.where(y > lowest_upper, y - bounds[:, 1], -np.inf)))
+            y = sample.y[rows, target]
+            misses.append([_misses(backend, known, x, y, coverage) for x in (own, half)])
         judged.append(rows)
     rows = np.concatenate(judged)
     weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
-    return _conformal_quantile(np.concatenate(misses), weights, coverage)
+    margin, of_half = (_conformal_quantile(x, weights, coverage) for x in np.hstack(misses))
+    # Fewer trees need a larger margin, by a term in 1 / trees. Follow it out to the whole forest.
+    is_finite = math.isfinite(margin) and math.isfinite(of_half)
+    return margin - max(0, of_half - margin) * float(is_drawn[rows].mean()) if is_finite else margin
+
+
+def _misses(
+    backend: Backend, known: Distribution, leaves: Array, y: Array, coverage: float
+) -> Array:
+    """The least margin at which each row's interval holds its y."""
+    bounds = quantiles(backend, known, leaves, interval_levels(coverage))
+    highest_lower, lowest_upper = _narrowest(bounds, known.values)
+    below = np.where(y < highest_lower, bounds[:, 0] - y, -np.inf)
+    return np.maximum(below, np.where(y > lowest_upper, y - bounds[:, 1], -np.inf))
 
 
 def _conformal_quantile(misses: Array, weights: Array, coverage: float) -> float:

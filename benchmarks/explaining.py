@@ -1,7 +1,7 @@
 """Times `describe`, a tree's text and the report of a full-depth forest, beside its fit.
 
     python -m benchmarks.explaining
-    python -m benchmarks.explaining --rows 1000000 --trees 100
+    python -m benchmarks.explaining --rows 1000000
 
 The report caps its work, so its share of the fit falls as the forest grows.
 """
@@ -25,7 +25,6 @@ def main(argv: list[str] | None = None) -> int:
         "--workload", choices=["binary", "multiclass", "regression"], default="binary"
     )
     parser.add_argument("--rows", type=positive_integer, default=200_000)
-    parser.add_argument("--trees", type=positive_integer, default=50)
     add_common_options(parser, "explaining")
     options = parser.parse_args(argv)
 

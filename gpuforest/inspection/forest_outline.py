@@ -14,7 +14,6 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import ClassLeaves, Forest
 from gpuforest.core.subset import trees_between
 from gpuforest.engine.isolation import typical_path_length
-from gpuforest.estimators.embedding import RandomTreesEmbedding
 from gpuforest.estimators.isolation_forest import IsolationForest
 from gpuforest.estimators.stagewise import GradientBoosting
 from gpuforest.inspection import conditions
@@ -64,7 +63,7 @@ def outline_of(model: Any, request: Request) -> Outline:
     elif isinstance(model, IsolationForest):
         quantity, factor = "path length", -float(typical_path_length(np.array(model.max_samples_)))
     tree = trees_between(forest, place, place + 1)
-    has_values = not isinstance(model, RandomTreesEmbedding)
+    has_values = hasattr(model, "predict")  # the leaves of a transformer only gather rows
     reader = _Reader(tree, schema_of(model), request, factor if has_values else None)
     root = Spot(0 if tree.n_leaves > 1 else ~0, range(tree.n_leaves), {})
     return Outline(title, root, reader.node, classes, quantity)

@@ -86,6 +86,8 @@ def training_loss(subject: Subject) -> str:
 
 def shap_values(subject: Subject) -> str:
     n_rows, found = subject.rows().shape[0], subject.description
+    if not hasattr(subject.model, "predict"):
+        raise LeftOutError("The model makes no predictions.")
     per_tree = found.n_leaves.mean if found.n_leaves else 1.0
     model, cut = subject.first_trees(MOST_EXPLAINED_LEAVES / min(n_rows, WANTED_DOTS) / per_tree)
     n_leaves = model._forest.n_leaves if found.n_leaves else 1

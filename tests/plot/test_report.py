@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import gpuforest as gf
 from gpuforest.cli import main
-from gpuforest.inspection import describe
+from gpuforest.inspection import ProximityImputer, describe
 from gpuforest.plot import canvas, quality, report, sections
 from gpuforest.plot.subject import subject_of
 
@@ -95,6 +95,7 @@ def test_other_rows_are_scored_and_out_of_bag_sections_say_why_not(awkward):
         (gf.AdaBoostRegressor(n_estimators=3), "Quality", "SHAP values"),
         (gf.IsolationForest(n_estimators=5), "Anomaly scores", "Permutation importance"),
         (gf.RandomTreesEmbedding(n_estimators=3), "Proximities", "SHAP values"),
+        (ProximityImputer(n_estimators=3), "First tree", "SHAP values"),
         (gf.BaggingClassifier(GaussianNB(), 2), "Quality", "First tree"),
     ],
 )

@@ -1,5 +1,6 @@
 """The base of forests whose splits compare a weighted sum of features."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,15 +24,8 @@ class WeighedPlan(Plan):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class CombiningForest(AveragingForest):
-    """List it before `ForestClassifier` or `ForestRegressor`, and supply `_splitter`."""
-
-    def _splitter(self, plan: Plan, n_features: int) -> Splitter:
-        raise NotImplementedError
-
-    def _scaling(self, X: Array, plan: Plan) -> Scaling | None:
-        assert isinstance(plan, WeighedPlan)
-        return standardising(X, plan.weights)
+class SummingForest(AveragingForest):
+    """A forest that has `Forest.combinations`, if it `_combines`."""
 
     @property
     def _combines(self) -> bool:
@@ -44,6 +38,18 @@ class CombiningForest(AveragingForest):
                 f"monotonic_cst needs splits on one feature each, but this {type(self).__name__} "
                 "splits on weighted sums of several. Pass monotonic_cst=None."
             )
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class CombiningForest(SummingForest):
+    """List it before `ForestClassifier` or `ForestRegressor`, and supply `_splitter`."""
+
+    @abstractmethod
+    def _splitter(self, plan: Plan, n_features: int) -> Splitter: ...
+
+    def _scaling(self, X: Array, plan: Plan) -> Scaling | None:
+        assert isinstance(plan, WeighedPlan)
+        return standardising(X, plan.weights)
 
     def _plan(
         self, training: Training, schema: Schema, n_features: int, seed: int, n_draws: int | None

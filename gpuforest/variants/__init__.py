@@ -4,7 +4,11 @@ from importlib import import_module
 from typing import Any
 
 # Each name is imported on first use, from the module that it is listed under.
-_EXPORTS: dict[str, tuple[str, ...]] = {}
+_EXPORTS: dict[str, tuple[str, ...]] = {
+    "oblique": ("ObliqueForestClassifier", "ObliqueForestRegressor"),
+    "rotation": ("RotationForestClassifier", "RotationForestRegressor"),
+    "subspace": ("RandomSubspaceClassifier", "RandomSubspaceRegressor"),
+}
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULE_OF)
 

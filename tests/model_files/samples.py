@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 
 import gpuforest as gf
+from gpuforest import variants
 from gpuforest.inspection import ProximityImputer
 
 _ROWS = np.arange(48)
@@ -110,6 +111,8 @@ _VARIED = {
     "marked": (gf.ExtraTreeClassifier, {"categorical_features": [0]}, {"X": np.floor(X / 3)}),
     "weighted-quantiles": (gf.RandomForestQuantileRegressor, {}, {"sample_weight": WEIGHTS}),
     "sparse-imputer": (ProximityImputer, {"n_iter": 2}, {"X": sparse.csr_array(X)}),
+    "central-axes": (variants.RandomSubspaceClassifier, {"split": "central_axis"}, {}),
+    "frame-sums": (variants.ObliqueForestRegressor, {"n_combined": 4}, _LONG),
     "tree-start": (gf.GradientBoostingRegressor, {"init": _tree()}, {}),
 }
 CASES = {name: (cls, {}, {}) for name, cls in public_estimators().items()} | _VARIED

@@ -19,8 +19,7 @@ from emulator import EmulatedRuntime
 from gpuforest import inspection
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.engine import devices
-from gpuforest.inspection.forest_outline import outline_of
-from gpuforest.io.model_file.container import ModelFileError
+from gpuforest.plot import export_text
 from gpuforest.variants import (
     ObliqueForestClassifier,
     ObliqueForestRegressor,
@@ -111,7 +110,7 @@ def test_random_sums_have_distinct_features_and_coefficients_within_one(device):
 
 @pytest.mark.parametrize("split", ["random", "central_axis"])
 def test_one_split_finds_a_diagonal_whatever_the_units_and_outliers(split, device):
-    X, _ = table(1500, 2)
+    X = table(1500)[0][:, :2]
     y, X = X[:, 0] > X[:, 1], X * [1e-9, 1e6] + [1.0, 0.0]
     X[0] = 1e15, -1e20
     model = ObliqueForestClassifier(5, max_depth=1, max_features=40, split=split, device=device)
@@ -206,7 +205,7 @@ def test_inspection_sees_every_term_of_a_sum(device):
 def test_what_needs_splits_on_one_feature_refuses(model):
     X, y = table()
     model = seeded(model).fit(X, y)
-    jobs = gf.to_onnx, lambda x: inspection.shap_values(x, X), lambda x: outline_of(x, None)
+    jobs = gf.to_onnx, lambda x: inspection.shap_values(x, X), export_text
     for job, each in itertools.product(jobs, (model, model[0])):
         with pytest.raises(ValueError, match="weighted sums"):
             job(each)
@@ -235,9 +234,8 @@ def test_a_warm_start_cannot_change_the_kind_of_split():
     assert len(model) == 2
 
 
-def test_a_file_whose_terms_lie_outside_the_table_is_refused(tmp_path):
+def test_a_file_cannot_hold_terms_outside_the_table(tmp_path):
     model = ObliqueForestClassifier(2, random_state=0).fit(*table())
     model._forest.combinations.feature[-1, -1] = 6
-    gf.save(model, tmp_path / "model")
-    with pytest.raises(ModelFileError, match="lack a feature"):
-        gf.load(tmp_path / "model")
+    with pytest.raises(ValueError, match="lack a feature"):
+        gf.save(model, tmp_path / "model")

@@ -3,13 +3,15 @@
 from typing import NamedTuple
 
 from gpuforest.backends.array.candidates import MISSING_BIN
-from gpuforest.backends.array.primitives import Segments, flat
+from gpuforest.backends.array.primitives import Segments, flat, pick
 from gpuforest.core import keys
 from gpuforest.core.codes import EXACT_BINS, between
-from gpuforest.core.elementwise import Array, as_float
+from gpuforest.core.elementwise import Array, as_float, as_int
 from gpuforest.core.records import Rules
 
 _RANDOM_CUTS = -2  # the number of their key under a node's, which no splitter uses
+_N_PROBES = 8  # values that show where the bulk of a node lies
+_REACH = 3  # how far bins go beyond the middle of the probes, in widths of that middle
 _NARROWEST = 2.0**-1000  # a range by which the number of bins can still be divided
 
 
@@ -53,11 +55,40 @@ def bin_values(
         ranks = xp.searchsorted(xp.sort(flat(values), stable=False), values)
         bins = xp.astype(ranks, xp.int32)
     else:
-        few = xp.full_like(nodes.size, rules.small_node_bins)
-        n_bins = as_float(xp.where(nodes.size <= rules.small_node_rows, few, rules.max_bins))
-        places = values - nodes.spread(lowest)
-        places *= nodes.spread((n_bins - 2.0**-20) / xp.maximum(highest - lowest, _NARROWEST))
-        bins = xp.astype(places, xp.int32)
+        bins = _even_bins(rules, nodes, values, is_missing, lowest, highest)
     if has_missing:
         bins = xp.where(is_missing, MISSING_BIN, bins)
     return Binned(bins, varies, has_missing, cuts)
+
+
+def _even_bins(
+    rules: Rules, nodes: Segments, values: Array, is_missing: Array, lowest: Array, highest: Array
+) -> Array:
+    """Outliers go into the end bins, or they would crowd all other values into one."""
+    xp, top = nodes.xp, highest
+    if is_probed := int(xp.max(nodes.size)) > _N_PROBES:
+        lowest, highest = _bulk(nodes, values, is_missing, lowest, highest)
+    few = xp.full_like(nodes.size, rules.small_node_bins)
+    n_bins = as_float(xp.where(nodes.size <= rules.small_node_rows, few, rules.max_bins))
+    if is_probed and xp.any(highest < top):
+        values = xp.minimum(values, nodes.spread(highest))
+    places = values - nodes.spread(lowest)
+    if is_probed:
+        places.clip(0, None, out=places)
+    places *= nodes.spread((n_bins - 2.0**-20) / xp.maximum(highest - lowest, _NARROWEST))
+    return xp.astype(places, xp.int32)
+
+
+def _bulk(
+    nodes: Segments, values: Array, is_missing: Array, lowest: Array, highest: Array
+) -> tuple[Array, Array]:
+    """The part of each range that is not far from most values."""
+    xp = nodes.xp
+    entry = nodes.start[:, None] + nodes.size[:, None] * xp.arange(_N_PROBES) // _N_PROBES
+    probes, is_gap = (xp.take(x, entry, axis=1) for x in (values, is_missing))
+    probes = xp.sort(probes, axis=-1, stable=False)  # gaps hold the highest value
+    n_seen = _N_PROBES - xp.sum(as_int(is_gap), axis=-1)
+    first = xp.reshape(xp.arange(n_seen.size), n_seen.shape) * _N_PROBES
+    low, high = probes[..., 1], pick(probes, first + xp.maximum(n_seen - 2, 0))
+    reach = xp.where((low < high) & (nodes.size > _N_PROBES), _REACH * (high - low), xp.inf)
+    return xp.maximum(lowest, low - reach), xp.minimum(highest, high + reach)

@@ -39,6 +39,7 @@ from gpuforest.io.model_file.forms import (
     where,
 )
 from gpuforest.io.model_file.values import VALUE, instance_of
+from gpuforest.variants import oblique, rotation, subspace
 
 KINDS: dict[str, Kind] = {}
 MODEL = estimator_form(KINDS)
@@ -121,6 +122,12 @@ register("RandomForestClassifier", random_forest.RandomForestClassifier, *FOREST
 register("RandomForestRegressor", random_forest.RandomForestRegressor, *FOREST_REGRESSOR)
 register("ExtraTreesClassifier", random_forest.ExtraTreesClassifier, *FOREST_CLASSIFIER)
 register("ExtraTreesRegressor", random_forest.ExtraTreesRegressor, *FOREST_REGRESSOR)
+register("RandomSubspaceClassifier", subspace.RandomSubspaceClassifier, *FOREST_CLASSIFIER)
+register("RandomSubspaceRegressor", subspace.RandomSubspaceRegressor, *FOREST_REGRESSOR)
+register("ObliqueForestClassifier", oblique.ObliqueForestClassifier, *FOREST_CLASSIFIER)
+register("ObliqueForestRegressor", oblique.ObliqueForestRegressor, *FOREST_REGRESSOR)
+register("RotationForestClassifier", rotation.RotationForestClassifier, *FOREST_CLASSIFIER)
+register("RotationForestRegressor", rotation.RotationForestRegressor, *FOREST_REGRESSOR)
 register("RandomTreesEmbedding", embedding.RandomTreesEmbedding, OUTPUTS, MEANS, ONE_TARGET, STAGES)
 
 _QUANTILES = *FOREST_REGRESSOR, part(checks.sample, sample=Field("_sample", records.SAMPLE))

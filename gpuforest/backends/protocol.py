@@ -9,6 +9,7 @@ from gpuforest.backends.workers import Workers
 from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Branches, Combinations, Forest, Leaves
+from gpuforest.core.multiway import Columns, Crowd
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.records import Bag, Draws, Level, Rules, Splits, Table, Tally, Target
 from gpuforest.core.shap import Paths
@@ -82,6 +83,9 @@ class Backend(Protocol):
     def sum_squares(self, members: LeafRows, leaves: Array, first: int, peers: Peers) -> Array: ...
 
     def quantile_rows(self, members: LeafRows, leaves: Array, wanted: Levels) -> Array: ...
+
+    def rate_features(self, columns: Columns, crowd: Crowd) -> Array:
+        """The hot step of ID3 and C4.5."""
 
     def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves: ...
 

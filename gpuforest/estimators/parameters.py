@@ -4,7 +4,7 @@ import inspect
 import math
 import textwrap
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeVar
 
@@ -220,7 +220,7 @@ def check_parameter(model: Any, name: str, parameter: Parameter) -> None:
 def parameters_of(cls: Any) -> dict[str, Parameter]:
     """The parameters of an estimator class: as its `_own_parameters` has them, or as above."""
     known = PARAMETERS | cls._own_parameters
-    return {name: known[name] for name in cls.__dataclass_fields__ if name in known}
+    return {x.name: known[x.name] for x in fields(cls) if x.name in known}
 
 
 def documented(cls: Estimator) -> Estimator:

@@ -39,7 +39,7 @@ _MORE_THAN_ANY_TREE = MAX_TREE_ROWS + 1  # limits beyond this act alike, and thi
 def rules_of(model: Any, target: Target, n_rows: int, n_features: int, random_cuts: bool) -> Rules:
     """The rules that the tree parameters of `model` set."""
     criterion = CRITERIA[model.criterion]
-    min_rows_leaf = _at_least(model.min_samples_leaf, n_rows)
+    min_rows_leaf = at_least(model.min_samples_leaf, n_rows)
     max_bins = EXACT_BINS if model.max_bins is None else int(model.max_bins)
     min_gain = in_fit_units(float(model.min_impurity_decrease), criterion, target.unit)
     is_binary = max(target.class_counts, default=target.n_classes) <= 2
@@ -49,7 +49,7 @@ def rules_of(model: Any, target: Target, n_rows: int, n_features: int, random_cu
         max_bins=max_bins,
         random_cuts=random_cuts,
         max_depth=min(int(model.max_depth or _MORE_THAN_ANY_TREE), _MORE_THAN_ANY_TREE),
-        min_rows_split=max(_at_least(model.min_samples_split, n_rows), 2 * min_rows_leaf),
+        min_rows_split=max(at_least(model.min_samples_split, n_rows), 2 * min_rows_leaf),
         min_rows_leaf=min_rows_leaf,
         min_weight_fraction=float(model.min_weight_fraction_leaf),
         min_gain_fraction=min_gain,
@@ -104,7 +104,7 @@ def seed_of(random_state: int | np.random.RandomState | None) -> int:
     return int(check_random_state(random_state).randint(2**63, dtype=np.int64))
 
 
-def _at_least(amount: float, n_rows: int) -> int:
+def at_least(amount: float, n_rows: int) -> int:
     count = int(amount) if isinstance(amount, Integral) else math.ceil(amount * n_rows)
     return min(count, _MORE_THAN_ANY_TREE)
 

@@ -12,6 +12,7 @@ from gpuforest.backends.array import (
     combine,
     encode,
     leaves,
+    multiway,
     neighbours,
     predict,
     quantiles,
@@ -27,6 +28,7 @@ from gpuforest.backends.workers import Workers
 from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array, indexable
 from gpuforest.core.forest import Branches, Combinations, Forest, Leaves, narrow, widen
+from gpuforest.core.multiway import Columns, Crowd
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Tally, Target
 from gpuforest.core.shap import Paths
@@ -111,6 +113,10 @@ class ArrayBackend:
 
     def quantile_rows(self, members: LeafRows, leaves: Array, wanted: Levels) -> Array:
         return quantiles.quantile_rows(members, leaves, wanted)
+
+    def rate_features(self, columns: Columns, crowd: Crowd) -> Array:
+        at_once = 2**16 if self.device_name == "cpu" else 2**23
+        return multiway.rate_features(columns, crowd, self.workers, at_once)
 
     def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
         return leaves.summarise_leaves(target, bag, leaf_bounds)

@@ -13,6 +13,7 @@ from gpuforest.backends.numba import (
     grower,
     layout,
     leaves,
+    multiway,
     neighbours,
     predict,
     quantiles,
@@ -27,6 +28,7 @@ from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Combinations, Forest, Leaves
 from gpuforest.core.layout import layout_shape
+from gpuforest.core.multiway import Columns, Crowd
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.records import Bag, Draws, Rules, Table, Tally, Target, needs_array_code
 from gpuforest.core.shap import Paths
@@ -107,6 +109,9 @@ class NumbaBackend(ArrayBackend):
 
     def quantile_rows(self, members: LeafRows, leaves: Array, wanted: Levels) -> Array:
         return quantiles.quantile_rows(members, leaves, wanted, self.workers)
+
+    def rate_features(self, columns: Columns, crowd: Crowd) -> Array:
+        return multiway.rate_features(columns, crowd, self.workers)
 
     def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
         if target.n_targets > 1:

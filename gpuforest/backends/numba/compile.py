@@ -17,6 +17,7 @@ from gpuforest.core import (  # noqa: F401 (FORMULAS)
     criteria,
     fixed_point,
     keys,
+    multiway,
     neighbours,
 )
 from gpuforest.core.elementwise import FORMULAS, Function

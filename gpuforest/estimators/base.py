@@ -45,6 +45,7 @@ class _FittedAttributes:
     _fitted: Fitted
     _schema: Schema
     _own_parameters: ClassVar[dict[str, Parameter]] = {}
+    _is_multiway: ClassVar[bool] = False  # it has a tree of its own kind, and no `Forest`
     n_features_in_: int
     feature_names_in_: Array
     device_: str
@@ -196,6 +197,14 @@ class Start(NamedTuple):
         forest = extended(self.earlier.forest, grow_trees())
         is_alike = sampling == self.earlier.sampling
         return Fitted(forest, self.seed, self.fingerprint, sampling if is_alike else None)
+
+
+def require_two_way_splits(model: Any, caller: str) -> None:
+    if model._is_multiway:
+        raise ValueError(
+            f"{caller} needs trees whose nodes send each row down one of two branches, which "
+            f"{type(model).__name__} does not grow."
+        )
 
 
 def other_data_error(difference: str) -> ValueError:

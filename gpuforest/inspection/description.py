@@ -137,7 +137,7 @@ def describe(model: Any) -> Description:
         oob_score=score,
         oob_metric=metric,
         importances=_importances(model) if is_supervised else None,
-        **({} if forest is None else _of_trees(forest.on_host())),
+        **(getattr(model, "_tree_facts", {}) if forest is None else _of_trees(forest.on_host())),
     )
 
 

@@ -14,7 +14,7 @@ from gpuforest.core.neighbours import NO_LEAF
 from gpuforest.engine import neighbours
 from gpuforest.engine.devices import readable_by
 from gpuforest.engine.predict import find_leaves
-from gpuforest.estimators.base import TreeModel
+from gpuforest.estimators.base import TreeModel, require_two_way_splits
 from gpuforest.estimators.forest import AveragingForest
 from gpuforest.estimators.parameters import BOOLEANS, integers
 from gpuforest.estimators.resampling import Bagging
@@ -157,6 +157,7 @@ def _check_model(model: Any) -> None:
     name = type(model).__name__
     if not isinstance(model, TreeModel):
         raise TypeError(f"model must be one of gpuforest's estimators, but is a {name}.")
+    require_two_way_splits(model, "A proximity")
     if model._forest is None:
         raise TypeError(f"Proximities need gpuforest's trees, but the {name} has other members.")
 

@@ -14,7 +14,7 @@ from gpuforest.engine.isolation import typical_path_length
 from gpuforest.engine.predict import mean_prediction
 from gpuforest.engine.shap_paths import SumOfTrees
 from gpuforest.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
-from gpuforest.estimators.base import TreeModel
+from gpuforest.estimators.base import TreeModel, require_two_way_splits
 from gpuforest.estimators.embedding import RandomTreesEmbedding
 from gpuforest.estimators.forest import AveragingForest
 from gpuforest.estimators.isolation_forest import IsolationForest
@@ -40,6 +40,7 @@ def forest_of(model: Any, caller: str) -> Forest:
             f"{caller} takes one of gpuforest's estimators, but got "
             f"{type(model).__module__}.{kind}."
         )
+    require_two_way_splits(model, caller)
     forest: Forest | None = model._forest
     if isinstance(model, RandomTreesEmbedding):
         raise TypeError(f"{caller} explains predictions, and {kind} makes none.")

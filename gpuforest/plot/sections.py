@@ -90,7 +90,7 @@ def shap_values(subject: Subject) -> str:
         raise LeftOutError("The model makes no predictions.")
     per_tree = found.n_leaves.mean if found.n_leaves else 1.0
     model, cut = subject.first_trees(MOST_EXPLAINED_LEAVES / min(n_rows, WANTED_DOTS) / per_tree)
-    n_leaves = model._forest.n_leaves if found.n_leaves else 1
+    n_leaves = model._forest.n_leaves if model._forest else 1
     n_values = found.n_features * (sum(map(len, found.classes)) or getattr(model, "n_outputs_", 1))
     n_dots = int(min(MOST_DOTS, MOST_EXPLAINED_LEAVES / n_leaves, MOST_SHAP_VALUES / n_values))
     if n_dots < min(n_rows, FEWEST_DOTS):

@@ -54,10 +54,15 @@ class C45Classifier(MultiwayTree):
     }
 
     def _learn(self, backend: Backend, cases: Cases, schema: Schema) -> dict[str, Any]:
-        n_levels = np.array([n_levels_of(x) * (x.kind != ORDERED) for x in schema.columns])
+        n_levels = np.array(branching_levels(schema))
         draft, entries = grow(cases, GainRatio(backend, cases, n_levels, float(self.min_cases)))
         entries = collapse(draft, entries)
         if self.confidence is None:
             return {"_tree": draft.finished()}
         pruner = Pruner(draft, cases, float(self.confidence), bool(self.subtree_raising))
         return {"_tree": pruner.prune(entries)}
+
+
+def branching_levels(schema: Schema) -> list[int]:
+    """Of each feature; 0 for one that takes thresholds."""
+    return [0 if column.kind == ORDERED else n_levels_of(column) for column in schema.columns]

@@ -11,12 +11,13 @@ from gpuforest.backends.protocol import Backend
 from gpuforest.core.elementwise import Array
 from gpuforest.engine import devices
 from gpuforest.engine.multiway.grow import Cases
-from gpuforest.engine.multiway.tree import Tree
+from gpuforest.engine.multiway.tree import LEAF, Tree
 from gpuforest.engine.multiway.walk import class_shares
 from gpuforest.estimators import training as trainings
 from gpuforest.estimators.base import Fitted, TreeModel
 from gpuforest.estimators.faces import Classifier
 from gpuforest.estimators.parameters import PARAMETERS, Parameter, check_parameters
+from gpuforest.inspection.description import Span
 from gpuforest.inspection.outline import Outline, Request
 from gpuforest.tables.arrays import beside, on_host
 from gpuforest.tables.columns import column_attributes
@@ -44,6 +45,7 @@ class MultiwayTree(_FittedAttributes, Classifier, TreeModel, ABC):
     random_state: ClassVar[None] = None  # type: ignore[misc]
     verbose: ClassVar[int] = 0  # type: ignore[misc]
 
+    _is_multiway: ClassVar[bool] = True
     _own_parameters: ClassVar[dict[str, Parameter]] = {
         "device": Parameter(
             PARAMETERS["device"].values,
@@ -121,6 +123,19 @@ class MultiwayTree(_FittedAttributes, Classifier, TreeModel, ABC):
 
     def _reader(self, request: Request) -> TreeReader:
         return TreeReader(self, self._fitted_tree, request)
+
+    @property
+    def _tree_facts(self) -> dict[str, Any]:
+        """For `describe`."""
+        tree, n_leaves, depth = self._fitted_tree, self.get_n_leaves(), self.get_depth()
+        features = tree.feature[tree.feature != LEAF]
+        return {
+            "n_trees": 1,
+            "n_leaves": Span(n_leaves, n_leaves, n_leaves),
+            "depth": Span(depth, depth, depth),
+            "n_bytes": sum(array.nbytes for array in tree.nodes),
+            "n_splits": np.bincount(features, minlength=self.n_features_in_),
+        }
 
     @property
     def _fitted_tree(self) -> Tree:

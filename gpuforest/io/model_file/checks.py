@@ -21,7 +21,7 @@ def columns(model: Any, at: Place) -> None:
     if hasattr(model, "feature_names_in_"):
         at.require(shows_own_names(vars(model)), "names other columns than its schema")
     if forest is None:
-        at.require(getattr(model, "_clones", None), "has no trees")
+        at.require(model._is_multiway or getattr(model, "_clones", None), "has no trees")
         return
     at.require(forest.n_features == model.n_features_in_, "miscounts its features")
     if (orders := forest.level_orders) is None or not orders.n_levels.any():

@@ -12,7 +12,7 @@ from sklearn.utils import get_tags
 from gpuforest.core.combinations import require_axis_splits
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
-from gpuforest.estimators.base import TreeModel
+from gpuforest.estimators.base import TreeModel, require_two_way_splits
 from gpuforest.estimators.resampling import Bagging
 from gpuforest.estimators.stagewise import GradientBoosting
 from gpuforest.io.onnx.precision import (
@@ -94,6 +94,7 @@ def _exported(model: Any, dtype: np.dtype[Any], time_unit: str) -> "onnx.ModelPr
 
 def _forests(model: Any, features: Array) -> Iterator[tuple[Forest, Array]]:
     """Each forest in the model, and the columns of the outermost X that are its features."""
+    require_two_way_splits(model, "to_onnx")
     if model._forest is not None:
         require_axis_splits(model._forest, "to_onnx")
         yield model._forest, features

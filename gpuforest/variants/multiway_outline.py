@@ -21,8 +21,8 @@ class TreeReader:
     def __init__(
         self, model: Any, tree: Tree, request: Request, edges: list[Array | None] | None = None
     ) -> None:
-        if not isinstance(request.index, Integral) or request.index not in (0, -1):
-            raise ValueError(f"index must be 0, since there is one tree. Got {request.index!r}.")
+        if not isinstance(request.tree, Integral) or request.tree not in (0, -1):
+            raise ValueError(f"index must be 0, since there is one tree. Got {request.tree!r}.")
         self.tree, self.request, self.edges = tree, request, edges
         self.title, self.schema = type(model).__name__, model._schema
         self.classes = class_names(model)

@@ -125,7 +125,9 @@ class Oracle:
         if node is None or node.test is None:
             return Node(crowd)
         parts = self.divided(crowd, node.test).items()
-        return Node(crowd, node.test, {b: self.recounted(node.children.get(b), x) for b, x in parts})
+        return Node(
+            crowd, node.test, {b: self.recounted(node.children.get(b), x) for b, x in parts}
+        )
 
     def prune(self, node):
         if node.test is None:

@@ -8,6 +8,8 @@ _EXPORTS: dict[str, tuple[str, ...]] = {
     "oblique": ("ObliqueForestClassifier", "ObliqueForestRegressor"),
     "rotation": ("RotationForestClassifier", "RotationForestRegressor"),
     "subspace": ("RandomSubspaceClassifier", "RandomSubspaceRegressor"),
+    "c45": ("C45Classifier",),
+    "id3": ("ID3Classifier",),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULE_OF)

@@ -1,7 +1,6 @@
 """A multiway tree in the user's terms: as an `Outline`, and as rules."""
 
 from functools import cache, partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ class TreeReader:
     def __init__(
         self, model: Any, tree: Tree, request: Request, edges: list[Array | None] | None = None
     ) -> None:
-        if not isinstance(request.tree, Integral) or request.tree not in (0, -1):
+        if request.tree not in (0, -1):
             raise ValueError(f"index must be 0, since there is one tree. Got {request.tree!r}.")
         self.tree, self.request, self.edges = tree, request, edges
         self.title, self.schema = type(model).__name__, model._schema
@@ -32,7 +31,8 @@ class TreeReader:
         return Outline(self.title, 0, self._node, self.classes)
 
     def rules(self) -> str:
-        lines, path, waiting = [], [], [(0, Branch("", 0))]  # type: ignore[var-annotated]
+        path: list[str] = []
+        lines, waiting = [], [(0, Branch("", 0))]
         while waiting:
             depth, (condition, node) = waiting.pop()
             path[depth:] = [condition]

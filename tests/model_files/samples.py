@@ -113,6 +113,8 @@ _VARIED = {
     "sparse-imputer": (ProximityImputer, {"n_iter": 2}, {"X": sparse.csr_array(X)}),
     "central-axes": (variants.RandomSubspaceClassifier, {"split": "central_axis"}, {}),
     "frame-sums": (variants.ObliqueForestRegressor, {"n_combined": 4}, _LONG),
+    "frame-c45": (variants.C45Classifier, {"confidence": None, "min_cases": 1}, {"X": FRAME}),
+    "frame-id3": (variants.ID3Classifier, {}, {"X": FRAME, "y": _ROWS % 7 % 3}),
     "tree-start": (gf.GradientBoostingRegressor, {"init": _tree()}, {}),
 }
 CASES = {name: (cls, {}, {}) for name, cls in public_estimators().items()} | _VARIED

@@ -62,7 +62,7 @@ def mutate(document, arrays, rng):
 
 def use(model, X):
     """The array backend checks its indices, so a walk that leaves the trees raises."""
-    model.set_params(backend="array", device="cpu", verbose=0)
+    model.backend, model.device, model.verbose = "array", "cpu", 0
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:

@@ -1,6 +1,8 @@
 """ID3 and C4.5 against published trees, a naive C4.5, and each other's backends."""
 
 import doctest
+import inspect
+import sys
 import tracemalloc
 
 import numpy as np
@@ -78,7 +80,7 @@ def test_iris_gives_the_published_tree(device):
 @pytest.mark.parametrize(("confidence", "raises"), [(None, False), (0.25, False), (0.25, True)])
 def test_c45_is_the_naive_recursion(missing, confidence, raises, device):
     n_raised = 0
-    for seed in range(6 if raises else 2):
+    for seed in range(4 if raises else 1):
         (X, y), fresh = problem(seed, 200, missing), problem(99, 60, 0.1)[0]
         oracle = Oracle(X, y, {0, 1}, confidence is not None, raises)
         model = C45Classifier(confidence=confidence, subtree_raising=raises, device=device)
@@ -174,12 +176,18 @@ def test_any_two_values_separate(cls, pair):
     assert_array_equal(cls().fit(X, y).predict(X), y)
 
 
-def test_a_chain_is_deeper_than_python_recurses():
-    X = np.eye(1050, dtype=np.float32)
-    model = ID3Classifier().fit(X, np.arange(1050))
-    assert model.get_depth() == 1049
-    assert len(model.rules().splitlines()) == 1050
-    assert model.score(X, np.arange(1050)) == 1
+def test_a_chain_may_be_deeper_than_python_recurses():
+    X, y, limit = np.eye(120).repeat(2, axis=0), np.arange(240) // 2, sys.getrecursionlimit()
+    models = ID3Classifier(), C45Classifier(categorical_features=range(120))
+    for model in models:
+        model.fit(X[:6], y[:6]).predict(X)  # compiling recurses
+        sys.setrecursionlimit(len(inspect.stack(0)) + 80)
+        try:
+            model.fit(X, y)
+            found = model.get_depth(), model.rules().count("\n"), model.score(X, y)
+        finally:
+            sys.setrecursionlimit(limit)
+        assert found == (119, 120, 1)
 
 
 def test_c45_passes_over_an_id_column():

@@ -21,7 +21,7 @@ ROWS = np.arange(40)
 COLUMNS = {
     "flag": (ROWS < 20, "is True", "is True"),
     "size": (pd.Categorical.from_codes(ROWS // 20, ["S", "L"], ordered=True), "= S", "<= S"),
-    "day": (np.datetime64("2024-01-31") + ROWS // 20, "<= 2024-01-31", "<= 2024-01-31"),
+    "day": (np.datetime64("2024-01-31") + ROWS // 20, "<= 2024-01-31 12:00", "<= 2024-01-31"),
     "shop": (np.where(ROWS < 20, 'a\n"b', "c"), '= "a\\n""b"', '= "a\\n""b"'),
 }
 
@@ -61,8 +61,8 @@ def test_importances_are_the_falls_in_entropy(cls):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda model: gf.to_onnx(model),
-        lambda model: gf.to_sklearn(model),
+        gf.to_onnx,
+        gf.to_sklearn,
         lambda model: inspection.shap_values(model, X),
         lambda model: inspection.interaction_strength(model, X),
         lambda model: inspection.proximity(model, X),

@@ -57,7 +57,7 @@ def _rate(
     counts: Array,
     rating: Array,
 ) -> None:
-    """`classes` has for each class of a node its known weight, that on the left, and their terms."""
+    """`classes` has by class of a node: its known weight, that on the left, and their terms."""
     for feature in range(first, stop):
         for node in range(len(crowd.bounds) - 1):
             own = slice(crowd.bounds[node], crowd.bounds[node + 1])
@@ -90,7 +90,7 @@ def _term(weight: int, whole_terms: Array, scale: Scale) -> int:
 def _gather(codes: Array, rows: Array, keys: Array) -> tuple[int, int, int]:
     n_keys, lowest, highest = 0, _ENTRY, 0
     for entry in range(len(rows)):
-        code = np.int64(codes[_u(rows[entry])])
+        code: Array = np.int64(codes[_u(rows[entry])])
         keys[_u(n_keys)] = code << 32 | entry
         n_keys += code != MISSING
         lowest, highest = min(lowest, (code - 1) & _ENTRY), max(highest, code)

@@ -54,6 +54,11 @@ class Bootstrap:
             draws = draws._replace(cumulative_weights=backend.to_device(draws.cumulative_weights))
         return backend.draw_counts(keys.derive_for(tree_keys, keys.ROW_DRAWS), draws)
 
+    def rows(self, tree_keys: Array) -> Array:
+        """The same draws one by one, as (n_trees, n_draws) int64 on the host."""
+        draw_keys = keys.derive_for(tree_keys, keys.ROW_DRAWS)[:, None]
+        return _drawn_rows(keys.derive(draw_keys, np.arange(self.draws.n_draws)), self.draws)
+
     def entries(self, backend: Backend, tree_keys: Array) -> tuple[Array, Array]:
         return backend.list_entries(self.counts(backend, tree_keys))
 

@@ -120,6 +120,7 @@ class Rules(NamedTuple):
     small_node_rows: int = SMALL_NODE_ROWS
     small_node_bins: int = SMALL_NODE_BINS  # at most max_bins
     n_split_candidates: int = 0  # the best of this many random thresholds; 0 leaves it to the above
+    is_computed: bool = False  # candidates are combinations that a `Splitter` proposes
 
     @property
     def n_random_cuts(self) -> int:
@@ -129,7 +130,8 @@ class Rules(NamedTuple):
 
 def needs_array_code(target: Target, rules: Rules) -> bool:
     """Whether these trees use an option that only the array backend can grow."""
-    return states_nodes(target, rules) or target.n_targets > 1 or rules.n_random_cuts > 1
+    is_rare = rules.is_computed or rules.n_random_cuts > 1
+    return is_rare or states_nodes(target, rules) or target.n_targets > 1
 
 
 def states_nodes(target: Target, rules: Rules) -> bool:

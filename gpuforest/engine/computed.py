@@ -1,6 +1,7 @@
 """Forests whose splits read combinations of features. `core/combinations.py` defines those."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,6 +48,7 @@ def grow_computed(
         terms = growers[0].terms_of(splits)
         return forest.replaced(level_orders=orders, combinations=terms, scaling=scaling)
 
+    plan = replace(plan, rules=plan.rules._replace(is_computed=True))
     return grow.grow_forest(backend, table, plan, trees, on_progress, grow_batch)
 
 

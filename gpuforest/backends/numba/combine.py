@@ -6,13 +6,15 @@ from gpuforest.backends.array.predict import has_cells, leaf_cells
 from gpuforest.backends.array.primitives import Segments
 from gpuforest.backends.numba.compile import inlined, kernel, only_if
 from gpuforest.backends.numba.frame import Fixed, Frame
-from gpuforest.backends.workers import Workers
+from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.categories import KEYED, NO_COLUMN, NO_LEVEL, keyed_rank, level_of, ranking_of
 from gpuforest.core.combinations import Inputs, plus_term, scaled
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Combinations, Forest
 from gpuforest.core.sparse import SparseMatrix
 
+_WALKS_AT_ONCE = 2**20
+_BLOCK = 128  # rows whose terms are read together, while they are in the cache
 _LANES = 64  # rows that step down a tree together, so that their loads overlap
 
 
@@ -28,7 +30,7 @@ def combine(
         "coefficient": np.ascontiguousarray(terms.coefficient, np.float32),
     }
     sizes = {"n_lines": len(values), "n_nodes": nodes.n_segments, "n_terms": terms.n_terms}
-    _combine(Frame(**arrays, **sizes, values=values), _source(inputs))
+    _combine(Frame(**arrays, **sizes, values=values, x=np.empty(_BLOCK)), _source(inputs))
     return values
 
 
@@ -47,13 +49,15 @@ def find_leaves(forest: Forest, X: Array, trees: slice, workers: Workers) -> Arr
 def add_leaves(
     forest: Forest, X: Array, trees: slice, counts: Array | None, sums: Array, workers: Workers
 ) -> None:
-    leaves = find_leaves(forest, X, trees, workers)
-    if counts is not None:
-        leaves[counts != 0] = -1
     total = np.ascontiguousarray(sums)
     sizes = {"n_rows": len(sums), "n_outputs": forest.n_outputs}
     cells = forest.cached("cell frame", lambda: _cells(forest))
-    _add(cells, Frame(leaves=leaves, sums=total, **sizes), trees.start, trees.stop)
+    for run in runs(trees.stop - trees.start, _WALKS_AT_ONCE // len(sums)):
+        some = slice(trees.start + run.start, trees.start + run.stop)
+        leaves = find_leaves(forest, X, some, workers)
+        if counts is not None:
+            leaves[counts[run] != 0] = -1
+        _add(cells, Frame(leaves=leaves, sums=total, **sizes), some.start, some.stop)
     sums[...] = total
 
 
@@ -136,11 +140,14 @@ def _rank(source: Frame, tree: int, feature: int, x: float) -> float:
 
 
 @inlined
-def _read(source: Frame, tree: int, row: int, feature: int) -> float:
+def _raw(source: Frame, tree: int, row: int, feature: int) -> float:
     x = _stored(source, row, feature) if source.is_sparse else _cell(source, row, feature)
-    if source.is_ranked:
-        x = _rank(source, tree, feature, x)
-    return scaled(x, source.centre[feature], source.factor[feature])
+    return _rank(source, tree, feature, x) if source.is_ranked else x
+
+
+@inlined
+def _read(source: Frame, tree: int, row: int, feature: int) -> float:
+    return scaled(_raw(source, tree, row, feature), source.centre[feature], source.factor[feature])
 
 
 @inlined
@@ -152,17 +159,33 @@ def _value(source: Frame, terms: Frame, first: int, tree: int, row: int) -> floa
     return total
 
 
+@inlined
+def _add_term(job: Frame, source: Frame, term: int, node: int, first: int, n: int, to: int, opens: bool) -> None:
+    """To `n` values from `to` on. Apart from the reads, these loops run on vectors."""
+    feature, coefficient = job.feature[term], np.float64(job.coefficient[term])
+    centre, factor, tree = source.centre[feature], source.factor[feature], job.tree[node]
+    for lane in range(n):
+        job.x[lane] = _raw(source, tree, job.rows[first + lane], feature)
+    if opens:
+        for lane in range(n):
+            job.values[to + lane] = coefficient * scaled(job.x[lane], centre, factor)
+    else:
+        for lane in range(n):
+            z = scaled(job.x[lane], centre, factor)
+            job.values[to + lane] = plus_term(job.values[to + lane], coefficient, z)
+
+
 @kernel
 def _combine(job: Frame, source: Frame) -> None:
     n_entries = job.bounds[job.n_nodes]
     for node in range(job.n_nodes):
-        tree, stop = job.tree[node], job.bounds[node + 1]
-        for block in range(job.bounds[node], stop, _LANES):  # its rows stay in the cache
+        stop = job.bounds[node + 1]
+        for block in range(job.bounds[node], stop, _BLOCK):
+            n = min(_BLOCK, stop - block)
             for line in range(job.n_lines):
-                first = (line * job.n_nodes + node) * job.n_terms
-                for entry in range(block, min(block + _LANES, stop)):
-                    value = _value(source, job, first, tree, job.rows[entry])
-                    job.values[line * n_entries + entry] = value
+                first, to = (line * job.n_nodes + node) * job.n_terms, line * n_entries + block
+                for term in range(first, first + job.n_terms):
+                    _add_term(job, source, term, node, block, n, to, term == first)
 
 
 @kernel

@@ -160,7 +160,9 @@ def _value(source: Frame, terms: Frame, first: int, tree: int, row: int) -> floa
 
 
 @inlined
-def _add_term(job: Frame, source: Frame, term: int, node: int, first: int, n: int, to: int, opens: bool) -> None:
+def _add_term(
+    job: Frame, source: Frame, term: int, node: int, first: int, n: int, to: int, opens: bool
+) -> None:
     """To `n` values from `to` on. Apart from the reads, these loops run on vectors."""
     feature, coefficient = job.feature[term], np.float64(job.coefficient[term])
     centre, factor, tree = source.centre[feature], source.factor[feature], job.tree[node]

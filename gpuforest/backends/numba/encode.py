@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.array.host_table import empty_codes, with_constant_bits
 from gpuforest.backends.numba.compile import inlined, kernel
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.guide import fill_guide, stretch_of
 from gpuforest.backends.numba.machine import advance, least, most
 from gpuforest.backends.workers import Workers, runs
-from gpuforest.core.codes import MAX_CODES, MISSING, TOP_GRADE, grade, least_grade, padded_width
+from gpuforest.core.codes import MAX_CODES, MISSING, TOP_GRADE, grade, least_grade
 from gpuforest.core.elementwise import Array, as_float, as_int, where
 from gpuforest.core.records import Table
 
 _CELLS_AT_ONCE = 2**23
-_COLUMN_MAJOR_FEATURES = 256  # from here on, a row's candidates seldom share a cache line
 _CACHED_CELLS = 2**15
 _SEARCHES = 64  # binary searches made in step, so that their loads overlap
 
@@ -26,10 +26,7 @@ _SEARCHES = 64  # binary searches made in step, so that their loads overlap
 def encode(X: Array, max_codes: int, workers: Workers) -> Table:
     n_rows, n_features = X.shape
     dtype = np.uint16 if min(max_codes, n_rows) <= MAX_CODES else np.uint32
-    if n_features < _COLUMN_MAJOR_FEATURES:
-        codes = _aligned_empty((n_rows, padded_width(n_features)), dtype)
-    else:
-        codes = np.empty((n_rows, n_features), dtype, order="F")
+    codes = empty_codes(n_rows, n_features, dtype)
 
     def encode_block(block: slice) -> tuple[Array, ...]:
         return _encode_columns(X[:, block], codes[:, block], max_codes)
@@ -49,10 +46,7 @@ def encode(X: Array, max_codes: int, workers: Workers) -> Table:
     # Where many rows share a column's lowest value, it is constant in many nodes.
     if 8 * np.count_nonzero(is_tied) <= n_features:
         return table
-    chunks = runs(n_rows, 8 * _CACHED_CELLS // n_features)
-    off_lowest = workers.map(lambda rows: _bits(codes[rows, :n_features] != 1), chunks)
-    two_valued = _bits(((n_codes == 2) & ~has_missing)[None, :])[0]
-    return table._replace(off_lowest=np.concatenate(off_lowest), two_valued=two_valued)
+    return with_constant_bits(table, (n_codes == 2) & ~has_missing, workers)
 
 
 def code_strides(codes: Array) -> dict[str, int]:
@@ -69,21 +63,6 @@ def _drain(parts: list[Array]) -> Array:
         joined[stop - len(part) : stop] = part
         stop -= len(part)
     return joined
-
-
-def _aligned_empty(shape: tuple[int, int], dtype: type) -> Array:
-    """An array that starts on a cache line."""
-    n_bytes = shape[0] * shape[1] * np.dtype(dtype).itemsize
-    raw = np.empty(n_bytes + 63, dtype=np.uint8)
-    first = -raw.ctypes.data % 64
-    return raw[first : first + n_bytes].view(dtype).reshape(shape)
-
-
-def _bits(flags: Array) -> Array:
-    """Each row of booleans as int64 words."""
-    padded = np.zeros((len(flags), -(-flags.shape[1] // 64) * 64), dtype=np.bool_)
-    padded[:, : flags.shape[1]] = flags
-    return np.packbits(padded, bitorder="little").view("<i8").reshape(len(flags), -1)
 
 
 def _encode_columns(X: Array, codes: Array, max_codes: int) -> tuple[Array, ...]:

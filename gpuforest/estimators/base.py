@@ -26,7 +26,7 @@ from gpuforest.tables.columns import check_column_names, column_names
 from gpuforest.tables.fingerprint import Fingerprint
 from gpuforest.tables.reading import check_column_count, learn_table, matrix_for
 from gpuforest.tables.schema import Schema
-from gpuforest.tables.sources import Source
+from gpuforest.tables.sources import Source, open_source
 
 Step = Callable[[Backend, Forest, Array], Array]
 
@@ -82,6 +82,9 @@ class TreeModel(_FittedAttributes, BaseEstimator):
         """Replace all that an earlier fit left, in one step."""
         others = {name: x for name, x in vars(self).items() if not name.endswith("_")}
         self.__dict__ = others | attributes | {"_fitted": fitted}
+
+    def _open(self, X: Any) -> Source:
+        return open_source(X)
 
     def _learn_table(self, X: Any, source: Source, rows: Array | None) -> tuple[Schema, Array]:
         """The schema that the rows with weight show, and X as numbers."""

@@ -34,7 +34,6 @@ from gpuforest.estimators.tree import ExtraTreeRegressor, SingleTree
 from gpuforest.tables.arrays import device_of, namespace_of, on_host, take_rows
 from gpuforest.tables.columns import column_attributes
 from gpuforest.tables.matrix import as_floats
-from gpuforest.tables.sources import open_source
 from gpuforest.tables.vectors import read_weights
 
 _AUTO_DRAWS = 256
@@ -80,7 +79,7 @@ class IsolationForest(OutlierMixin, EnsembleOfMembers):
         A row's chance of being drawn is in proportion to its `sample_weight`. y is not used.
         """
         check_parameters(self)
-        source = open_source(X)
+        source = self._open(X)
         weights = read_weights(sample_weight, source.shape[0])
         rows = rows_with_weight(weights)
         schema, table = self._learn_table(X, source, rows)

@@ -21,15 +21,25 @@ def predict_out_of_bag(
 ) -> Array:
     """(n_passed, n_outputs) on the host; NaN for a row that every tree drew."""
     assert isinstance(plan.sampler, CountingSampler)
+    return predict_kept_out_of_bag(backend, forest, X, training.rows, plan.sampler, plan.seed)
+
+
+def predict_kept_out_of_bag(
+    backend: Backend,
+    forest: Forest,
+    X: Array,
+    rows: Array | None,
+    sampler: CountingSampler,
+    seed: int,
+) -> Array:
+    """The sampler draws from `rows`, or with None from all. Every tree predicts the other rows."""
     X, backend = readable_by(backend, X), walker_after(backend, X, forest)
-    of_kept = out_of_bag_prediction(
-        backend, forest, take_rows(X, training.rows), plan.sampler, plan.seed
-    )
-    if training.rows is None:
+    of_kept = out_of_bag_prediction(backend, forest, take_rows(X, rows), sampler, seed)
+    if rows is None:
         return of_kept
-    dropped = np.delete(np.arange(X.shape[0]), training.rows)
+    dropped = np.delete(np.arange(X.shape[0]), rows)
     predicted = np.empty((X.shape[0], forest.n_outputs))
-    predicted[training.rows] = of_kept
+    predicted[rows] = of_kept
     predicted[dropped] = on_host(mean_prediction(backend, forest, take_rows(X, dropped)))
     return predicted
 

@@ -28,7 +28,6 @@ from gpuforest.tables.groups import read_groups
 from gpuforest.tables.labels import read_labels
 from gpuforest.tables.matrix import as_floats
 from gpuforest.tables.schema import Schema
-from gpuforest.tables.sources import open_source
 from gpuforest.tables.vectors import as_target_columns, read_targets, read_weights
 
 
@@ -91,7 +90,7 @@ class SupervisedTrees(LimitedTrees, ABC):
         self, X: Any, y: Any, sample_weight: Any, groups: Any, keeps_names: bool = True
     ) -> Setup:
         self._check_parameters()
-        source = open_source(X)
+        source = self._open(X)
         n_rows, n_features = source.shape
         trainings.check_row_count(n_rows)
         if sample_weight is None and getattr(self, "class_weight", None) is None:

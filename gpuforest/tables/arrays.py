@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 
 from gpuforest.core.elementwise import Array
 from gpuforest.tables.precision import LARGEST_EXACT_INTEGER, holds_integers
+from gpuforest.tables.remote import RemoteMatrix
 
 _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
 
@@ -74,6 +75,8 @@ def take_rows(X: Array, rows: Array | None) -> Array:
     """The rows with these host numbers, or with None all of them."""
     if rows is None:
         return X
+    if isinstance(X, RemoteMatrix):
+        return X.of_rows(rows)
     with device_of(X):
         return X[beside(rows, X)]
 

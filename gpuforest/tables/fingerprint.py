@@ -13,6 +13,7 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.keys import derive
 from gpuforest.engine.devices import host_workers
 from gpuforest.tables.arrays import device_of, is_on_gpu, namespace_of, on_host
+from gpuforest.tables.remote import RemoteMatrix
 
 _GLANCE_CELLS = 2**13
 _CACHED_CELLS, _GPU_CELLS = 2**16, 2**24  # summed at a time
@@ -59,15 +60,17 @@ def _digest(array: Array, is_thorough: bool, n_jobs: int | None) -> Digest:
     # Runs of rows, because a GPU hands those over without compiling a kernel.
     starts = sorted({0, (n_rows - n_glanced) // 2, n_rows - n_glanced})
     glance = _checksum(array, [slice(start, start + n_glanced) for start in starts])
-    return Digest(glance, _keyed_sum(array, n_jobs) if is_thorough else None)
+    return Digest(glance, keyed_sum(array, n_jobs) if is_thorough else None)
 
 
-def _keyed_sum(array: Array, n_jobs: int | None) -> int:
+def keyed_sum(array: Array, n_jobs: int | None, first_column: int = 0) -> int:
     """Each cell's bits, times an odd key of its row and one of its column, summed modulo 2^64.
 
     A change of one cell always shows. Zeros add nothing and the order of adding is free, so a
-    sparse table, threads and a GPU all arrive at the same sum.
+    sparse table, threads and a GPU all arrive at the same sum. So do blocks of columns.
     """
+    if isinstance(array, RemoteMatrix):
+        return array.keyed_sum()
     array = array if array.ndim == 2 else array.reshape(len(array), -1)
     (n_rows, width), xp, on_gpu = array.shape, namespace_of(array), is_on_gpu(array)
 
@@ -87,7 +90,7 @@ def _keyed_sum(array: Array, n_jobs: int | None) -> int:
     n_at_once = (_GPU_CELLS if on_gpu else _CACHED_CELLS) * n_rows // max(1, array.size)
     n_threads = 0 if on_gpu else min(_MOST_THREADS, array.size // _CELLS_PER_THREAD)
     with device_of(array):
-        column_keys = odd_keys(2, 0, width)
+        column_keys = odd_keys(2, first_column, first_column + width)
         return sum(host_workers(n_jobs, n_threads).map(sum_of, runs(n_rows, n_at_once))) % 2**64
 
 

@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 from gpuforest.core.elementwise import Array
 from gpuforest.tables.arrays import as_array, device_of, is_on_gpu, on_host
 from gpuforest.tables.precision import LARGEST_EXACT_INTEGER, holds_integers
+from gpuforest.tables.remote import RemoteMatrix
 from gpuforest.tables.sparse import as_canonical_csr
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -33,6 +34,8 @@ def check_shape(X: Any, shape: tuple[int, ...]) -> None:
 
 def as_floats(matrix: Array) -> Array:
     """Numbers in the narrower of the two float types that keeps their values."""
+    if isinstance(matrix, RemoteMatrix):
+        return matrix
     if issparse(matrix):
         data = as_floats(matrix.data)
         arrays = data, matrix.indices, matrix.indptr

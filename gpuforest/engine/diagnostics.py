@@ -33,6 +33,7 @@ def error_curve(
     X: Array,
     y: Array,
     bags: Bags,
+    *,
     says: Array | None = None,
     decide: Callable[[Array], Array] | None = None,
 ) -> Array:

@@ -15,7 +15,6 @@ from gpuforest.engine.predict import mean_prediction
 from gpuforest.engine.shap_paths import SumOfTrees
 from gpuforest.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from gpuforest.estimators.base import TreeModel, require_two_way_splits
-from gpuforest.estimators.embedding import RandomTreesEmbedding
 from gpuforest.estimators.forest import AveragingForest
 from gpuforest.estimators.isolation_forest import IsolationForest
 from gpuforest.estimators.stagewise import GradientBoosting
@@ -42,7 +41,7 @@ def forest_of(model: Any, caller: str) -> Forest:
         )
     require_two_way_splits(model, caller)
     forest: Forest | None = model._forest
-    if isinstance(model, RandomTreesEmbedding):
+    if not hasattr(model, "predict"):
         raise TypeError(f"{caller} explains predictions, and {kind} makes none.")
     if forest is None:
         member = type(vars(model)["estimator_"]).__name__

@@ -10,6 +10,13 @@ _EXPORTS: dict[str, tuple[str, ...]] = {
     "subspace": ("RandomSubspaceClassifier", "RandomSubspaceRegressor"),
     "c45": ("C45Classifier",),
     "id3": ("ID3Classifier",),
+    "balanced": ("BalancedRandomForestClassifier",),
+    "cleaned": ("CleanedForestClassifier",),
+    "cost_sensitive": ("CostSensitiveForestClassifier",),
+    "feature_cost": ("FeatureCostSelector",),
+    "feature_weighted": ("FeatureWeightedForestClassifier",),
+    "quasi_adaptive": ("QuasiAdaptiveForestClassifier",),
+    "tree_weighted": ("TreeWeightedForestClassifier",),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULE_OF)

@@ -79,6 +79,28 @@ def _forest(cls):
 # What the defaults leave out: a name, and its class, parameters and arguments of `fit`.
 _TWO_LABELS, _TWO_QUANTITIES = np.c_[LABELS, X[:, 3] > 0], np.c_[QUANTITY, X[:, 3]]
 _VARIED = {
+    "balanced-weights": (
+        variants.BalancedRandomForestClassifier,
+        {"max_samples": 1.5},
+        {"sample_weight": WEIGHTS},
+    ),
+    "given-costs": (
+        variants.CostSensitiveForestClassifier,
+        {"cost_matrix": [[0, 1, 2], [5, 0, 1], [3, 3, 0]], "mode": "resample", "oob_score": True},
+        {},
+    ),
+    "given-weights": (
+        variants.FeatureWeightedForestClassifier,
+        {"feature_weights": [4, 0, 1, 2.5]},
+        {},
+    ),
+    "rounds": (variants.QuasiAdaptiveForestClassifier, {"trees_per_round": 2}, {}),
+    "budget": (
+        variants.FeatureCostSelector,
+        {"feature_costs": [1, 2, 3, 9], "budget": 4},
+        {"y": WORDS},
+    ),
+    "FeatureCostSelector": (variants.FeatureCostSelector, {}, {"y": WORDS}),
     "weighted": (
         gf.RandomForestClassifier,
         {"oob_score": True, "class_weight": {"ash": 0.3, "birch": 2}, "warm_start": True},

@@ -8,7 +8,10 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from gpuforest.io.model_file import multiway  # noqa: F401 (registers its kinds)
+from gpuforest.io.model_file import (
+    multiway,  # noqa: F401 (registers its kinds)
+    reweighted,  # noqa: F401 (registers its kinds)
+)
 from gpuforest.io.model_file.container import ModelFileError, read_file, write_file
 from gpuforest.io.model_file.forms import Form, Misfit, Place, record
 from gpuforest.io.model_file.kinds import FITTED_MODEL, KINDS

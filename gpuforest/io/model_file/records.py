@@ -88,7 +88,7 @@ FITTED = record(
 # How members drew their rows.
 
 
-def _can_draw(rows: Array | None, weights: Array | None, n_rows: int) -> bool:
+def can_draw(rows: Array | None, weights: Array | None, n_rows: int) -> bool:
     are_rising = rows is None or (
         len(rows) == n_rows and rows.min() >= 0 and np.all(rows[1:] > rows[:-1])
     )
@@ -97,23 +97,23 @@ def _can_draw(rows: Array | None, weights: Array | None, n_rows: int) -> bool:
     )
 
 
-def _are_groups(groups: Array, n_rows: int) -> bool:
+def are_groups(groups: Array, n_rows: int) -> bool:
     are_in_range = len(groups) == n_rows and 0 <= groups.min() <= groups.max() < n_rows
     return bool(are_in_range and np.bincount(groups).all())
 
 
-_ROWS = {"n_rows": integer(1, 2**62), "rows": optional(array("int64")), "weights": optional(FLOATS)}
+ROWS = {"n_rows": integer(1, 2**62), "rows": optional(array("int64")), "weights": optional(FLOATS)}
 ROW_DRAWS = where(
     record(
         RowDraws,
-        **_ROWS,
+        **ROWS,
         n_draws=optional(COUNT),
         with_replacement=FLAG,
         groups=Field("groups", optional(array("int32")), may_be_absent=True),
     ),
     lambda x: (
-        (x.groups is None or _are_groups(x.groups, x.n_rows))
-        and _can_draw(x.rows, x.weights, x.n_rows)
+        (x.groups is None or are_groups(x.groups, x.n_rows))
+        and can_draw(x.rows, x.weights, x.n_rows)
         and (x.with_replacement or (x.n_draws or 0) <= x.n_rows)
     ),
     "cannot be drawn",
@@ -121,7 +121,7 @@ ROW_DRAWS = where(
 DRAWING = where(
     record(
         Drawing,
-        **_ROWS,
+        **ROWS,
         n_draws=COUNT,
         with_replacement=Field("repeats_rows", FLAG),
         seed=SEED,
@@ -131,7 +131,7 @@ DRAWING = where(
         repeats_features=FLAG,
     ),
     lambda x: (
-        _can_draw(x.rows, x.weights, x.n_rows)
+        can_draw(x.rows, x.weights, x.n_rows)
         and (x.repeats_rows or x.n_draws <= x.n_rows)
         and x.n_pooled <= x.n_features
     ),

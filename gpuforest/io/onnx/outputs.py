@@ -12,6 +12,7 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.subset import trees_between
 from gpuforest.engine.combine import scaled
+from gpuforest.engine.costs import TIE
 from gpuforest.engine.losses import LEAST_SHARE, Exponential
 from gpuforest.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from gpuforest.estimators.embedding import RandomTreesEmbedding
@@ -24,6 +25,9 @@ from gpuforest.io.onnx.graph import Graph, Value
 from gpuforest.io.onnx.inputs import with_level_numbers
 from gpuforest.io.onnx.trees import of_each_tree, totals
 from gpuforest.tables.schema import schema_of
+from gpuforest.variants.cost_sensitive import CostSensitiveForestClassifier
+from gpuforest.variants.feature_cost import FeatureCostSelector
+from gpuforest.variants.tree_weighted import TreeWeightedForestClassifier
 
 
 class Output(NamedTuple):
@@ -41,6 +45,11 @@ def outputs_of(graph: Graph, model: Any, X: Value) -> Outputs:
         raise ValueError(
             f"A {type(model).__name__} answers from its training rows, which an ONNX forest does "
             "not hold. Use gpuforest.save for this model."
+        )
+    if isinstance(model, FeatureCostSelector):
+        raise ValueError(
+            "A FeatureCostSelector makes no predictions. Fit a forest on the columns of its "
+            "get_support(), and export that."
         )
     forest = model._forest and model._forest.on_host()
     for kind, write in _WRITERS.items():
@@ -141,6 +150,24 @@ def _flat(graph: Graph, column: Value) -> Value:
     return graph.op("Squeeze", column, [1])
 
 
+def _weighted_classes(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
+    weighted = model._weighted_voters(forest, model.tree_weights_)
+    votes = totals(graph, weighted, X, range(forest.n_outputs))
+    shares = graph.op("Div", votes, graph.op("ReduceSum", votes, [1]))
+    return _shares(graph, shares, shares, model.classes_)
+
+
+def _cheapest_classes(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
+    outputs = _classes(graph, model, forest, X)
+    if not model._decides_by_cost:
+        return outputs
+    shares = outputs["probabilities"].value
+    expected = graph.op("MatMul", shares, model.cost_matrix_)
+    least = graph.op("Mul", graph.op("ReduceMin", expected, [1]), TIE)
+    is_cheapest = graph.cast(graph.op("LessOrEqual", expected, least), np.int32)
+    return _shares(graph, is_cheapest, shares, model.classes_)
+
+
 def _adaboost_classes(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
     n_classes = len(model.classes_)
     if forest is None:
@@ -237,6 +264,8 @@ def _embedding(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
 
 
 _WRITERS = {
+    CostSensitiveForestClassifier: _cheapest_classes,
+    TreeWeightedForestClassifier: _weighted_classes,
     AdaBoostClassifier: _adaboost_classes,
     AdaBoostRegressor: _adaboost_quantity,
     GradientBoosting: _boosted,

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gpuforest.backends.array.primitives import Segments
 from gpuforest.backends.workers import runs
@@ -20,6 +21,7 @@ from gpuforest.core.elementwise import Array
 _FEWEST_ORDERS, _MOST_ORDERS = 8, 256
 _CELLS_PER_ROW = 2  # of a tree's stock, which so costs a small share of growing the tree
 _CELLS_OF_A_BATCH, _CELLS_AT_ONCE = 2**23, 2**15
+_FRESH_WAITS = 2**13
 _TIER_SHIFT = 52 - 5  # a tier's weights share their exponent and five bits of their fraction
 _LIGHTEST = 2.0**-900
 
@@ -58,9 +60,25 @@ def draw_orders(weights: FeatureWeights, tree_keys: Array, n_entries: int) -> tu
     tiers = Segments.of_equal((np.arange(n_trees)[:, None] << 16 | tier).ravel())
     orders[:, 0] = tiers.spread(tiers.start % n_pooled).reshape(n_trees, -1)
     orders[:, 1] = tiers.spread(tiers.size).reshape(n_trees, -1)
-    cells = np.arange(n_orders * n_pooled).reshape(n_orders, n_pooled)
-    order_keys = keys.derive_for(tree_keys, keys.FEATURE_POOL)[:, None, None]
-    for trees in runs(n_trees, _CELLS_AT_ONCE // cells.size):
-        waits = np.log(1.0 - keys.uniform(keys.derive(order_keys[trees], cells)))
-        orders[trees, keys.TIER_LINES :] = np.argsort(waits / -chances[trees, None, :], axis=2)
+    order_keys = keys.derive_for(tree_keys, keys.FEATURE_POOL)
+    for trees in runs(n_trees, _CELLS_AT_ONCE // (n_orders * n_pooled)):
+        orders[trees, keys.TIER_LINES :] = _arrivals(order_keys[trees], chances[trees], n_orders)
     return weights.features[rising], orders
+
+
+def _arrivals(order_keys: Array, chances: Array, n_orders: int) -> Array:
+    """(n_trees, n_orders, n_pooled) places. A wide table's orders share their random numbers."""
+    n_pooled = chances.shape[1]
+    step = min(n_pooled, _FRESH_WAITS // n_orders)
+    draws = keys.derive(order_keys[:, None], np.arange(n_pooled + step * (n_orders - 1)))
+    waits = sliding_window_view(np.abs(np.log(1.0 - keys.uniform(draws))), n_pooled, axis=1)
+    # With its place in its last bits, a time sorts several times as fast as with its place beside.
+    times, mask = (
+        (waits[:, ::step] / chances[:, None, :]).view(np.int64),
+        2 ** n_pooled.bit_length() - 1,
+    )
+    times &= ~mask
+    times |= np.arange(n_pooled)
+    times.sort(axis=2)
+    times &= mask
+    return times

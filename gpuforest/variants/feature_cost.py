@@ -22,7 +22,7 @@ from gpuforest.estimators.random_forest import RandomForestClassifier
 from gpuforest.estimators.rules import seed_of
 from gpuforest.estimators.training import rows_with_weight
 from gpuforest.inspection.out_of_bag import oob_curve, oob_permutation_importance
-from gpuforest.tables.arrays import as_array, beside, device_of, on_host
+from gpuforest.tables.arrays import as_array, as_host_array, beside, device_of, on_host
 from gpuforest.tables.columns import column_attributes
 from gpuforest.tables.matrix import as_floats
 from gpuforest.tables.schema import Schema
@@ -165,6 +165,17 @@ class FeatureCostSelector(_FittedAttributes, SelectorMixin, TreeModel):
         X = X.tocsr() if issparse(X) else as_array(X, "X")
         with device_of(X):
             return X[:, beside(features, X)]
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The selected columns back in their places, with zeros in the others, on the host."""
+        features, X = self.get_support(indices=True), X if issparse(X) else as_host_array(X, "X")
+        if issparse(X):
+            return super().inverse_transform(X)
+        if X.ndim != 2 or X.shape[1] != len(features):
+            raise ValueError(f"X needs the {len(features)} selected columns, but is {X.shape}.")
+        whole = np.zeros((len(X), self.n_features_in_), dtype=X.dtype)
+        whole[:, features] = X
+        return whole
 
     def _get_support_mask(self) -> Array:
         n_features = self._forest.n_features

@@ -177,7 +177,7 @@ def seen(model, X):
         if name.endswith("_") and value is not None:
             found[name] = value
         elif callable(value) and not name.startswith("fit") and _needs(value) == ["X"]:
-            found[name] = value(X)
+            found[name] = value(model.transform(X) if name == "inverse_transform" else X)
     return dict(_flat("", found))
 
 

@@ -9,7 +9,7 @@ from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_err
 
 from gpuforest.core.elementwise import Array
 from gpuforest.engine.predict import out_of_bag_prediction
-from gpuforest.engine.sampling import Bootstrap, GroupBootstrap
+from gpuforest.engine.sampling import CountingSampler
 from gpuforest.estimators.training import kept
 from gpuforest.inspection.rows import Sample, labels_of, reading_numbers, sampled_rows
 from gpuforest.inspection.wording import counted, number, shortened
@@ -73,7 +73,8 @@ def _out_of_bag(subject: Subject, y: Array) -> tuple[Array, Array, str]:
         predicted = kept(stored.reshape(len(y), -1), data.rows)
     else:
         (trees, sampler), *_ = data.bags.samplers  # a warm start may have drawn in other ways
-        if not isinstance(sampler, Bootstrap | GroupBootstrap):
+        is_unfair = getattr(model, "_out_of_bag_flaw", None) or hasattr(model, "tree_weights_")
+        if is_unfair or not isinstance(sampler, CountingSampler):
             raise LeftOutError("These are the training rows. Fit with oob_score, or pass others.")
         model, cut = subject.first_trees(min(len(trees), MOST_WALKS / len(y)))
         forest = model._voters(model._forest) if hasattr(model, "_voters") else model._forest
@@ -83,7 +84,7 @@ def _out_of_bag(subject: Subject, y: Array) -> tuple[Array, Array, str]:
     if not is_known.any():
         raise LeftOutError("No row was out of bag.")
     predicted = predicted[is_known]
-    answers = model.classes_[predicted.argmax(axis=1)] if is_classifier(model) else predicted[:, 0]
+    answers = model._likeliest(predicted) if is_classifier(model) else predicted[:, 0]
     return kept(y, data.rows)[is_known], answers, cut
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from gpuforest.core.elementwise import Array
 from gpuforest.engine.edit import some_trees
+from gpuforest.engine.tree_weights import tree_shares
 from gpuforest.estimators.forest import AveragingForest
 from gpuforest.estimators.isolation_forest import IsolationForest
 from gpuforest.estimators.resampling import Bagging
@@ -45,6 +46,8 @@ class Subject(NamedTuple):
             return model, ""
         part = copy(model)
         part._fitted = model._fitted._replace(forest=some_trees(model._forest, range(n_kept)))
+        if hasattr(model, "tree_weights_"):
+            vars(part)["tree_weights_"] = tree_shares(vars(model)["tree_weights_"][:n_kept])
         return part, f" To save time, this uses the first {n_kept:,} of {n_trees:,} trees."
 
 

@@ -206,3 +206,24 @@ def test_bad_input_names_its_cause(model, arguments, message):
     with pytest.raises(ValueError, match=message):
         model.fit(**{"X": X, "y": Y} | arguments)
     assert not model.__sklearn_is_fitted__()
+
+
+def test_the_report_gives_the_variants_own_out_of_bag_score_or_none():
+    pytest.importorskip("matplotlib")
+    from gpuforest.plot.quality import predictions
+    from gpuforest.plot.subject import LeftOutError, subject_of
+
+    def subject(model):
+        return subject_of(model, inspection.describe(model), X, Y)
+
+    for name in MODELS:
+        scored, plain = (small(name, oob_score=x).fit(X, Y) for x in (True, False))
+        assert f"{scored.oob_score_:.4f}" in predictions(subject(scored))
+        if name in ("cleaned", "resample", "adaptive", "trees"):
+            with pytest.raises(LeftOutError, match="Fit with oob_score"):
+                predictions(subject(plain))
+        else:
+            assert predictions(subject(plain)) == predictions(subject(scored))
+    part, _ = subject(plain).first_trees(2)
+    shares = [tree.predict_proba(X) for tree in plain[:2]]
+    assert_allclose(part.predict_proba(X), np.average(shares, 0, plain.tree_weights_[:2]))

@@ -67,10 +67,13 @@ def _sample(subject: Subject) -> Sample:
 def _out_of_bag(subject: Subject, y: Array) -> tuple[Array, Array, str]:
     """The targets and predictions of the rows that were ever out of bag, and how they were made."""
     model, data, cut = subject.model, subject.out_of_bag(), ""
+    rows = data.rows
     if hasattr(model, "oob_score_"):
+        if rows is not None and hasattr(model, "removed_rows_"):  # the hardest, and scored too
+            rows = np.union1d(rows, model.removed_rows_)
         stored = getattr(model, "oob_decision_function_", None)
         stored = on_host(model.oob_prediction_ if stored is None else stored)
-        predicted = kept(stored.reshape(len(y), -1), data.rows)
+        predicted = kept(stored.reshape(len(y), -1), rows)
     else:
         (trees, sampler), *_ = data.bags.samplers  # a warm start may have drawn in other ways
         is_unfair = getattr(model, "_out_of_bag_flaw", None) or hasattr(model, "tree_weights_")
@@ -85,7 +88,7 @@ def _out_of_bag(subject: Subject, y: Array) -> tuple[Array, Array, str]:
         raise LeftOutError("No row was out of bag.")
     predicted = predicted[is_known]
     answers = model._likeliest(predicted) if is_classifier(model) else predicted[:, 0]
-    return kept(y, data.rows)[is_known], answers, cut
+    return kept(y, rows)[is_known], answers, cut
 
 
 def _of_classes(actual: Array, predicted: Array, names: list[str]) -> str:

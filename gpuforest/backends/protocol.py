@@ -84,8 +84,8 @@ class Backend(Protocol):
 
     def quantile_rows(self, members: LeafRows, leaves: Array, wanted: Levels) -> Array: ...
 
-    def rate_features(self, columns: Columns, crowd: Crowd) -> Array:
-        """The hot step of ID3 and C4.5."""
+    def rater(self, columns: Columns) -> Callable[[Crowd], Array]:
+        """The hot step of ID3 and C4.5: what rates every feature in some nodes of a level."""
 
     def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves: ...
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from gpuforest.core.criteria import log2
 from gpuforest.core.elementwise import Array, as_float, as_int, formula, where
 
-# The planes of a rating, which is (N_PLANES, n_features, n_nodes) int64. Where OPTIONS is 0, the
-# others mean nothing.
+# The planes of a rating, which is (N_PLANES, n_features, n_nodes) int64. Where OPTIONS is 0, or
+# for levels 1, the others mean nothing.
 KNOWN = 0  # the weight of the rows that have a value
 GAIN = 1  # the fall in weight * entropy among them, in terms
 SPREAD = 2  # the sum of the terms of the branches' weights
@@ -30,6 +30,7 @@ class Scale(NamedTuple):
 
 class Columns(NamedTuple):
     codes: Array  # (n_features, n_rows) int32; MISSING, or from 1 up
+    n_codes: Array  # (n_features,) int64 on the host; the highest code
     has_levels: Array  # (n_features,) bool on the host; a branch per code, and not a threshold
     whole_terms: Array  # int64; the terms of 0, 1, 2, ... cases, as a shortcut
     scale: Scale

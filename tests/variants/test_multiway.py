@@ -15,6 +15,8 @@ from sklearn.metrics import mutual_info_score
 from emulator import EmulatedRuntime
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.cuda.backend import CudaBackend
+from gpuforest.backends.numba.backend import NumbaBackend
+from gpuforest.core.multiway import OPTIONS, Columns, Crowd, Scale, term
 from gpuforest.engine import devices
 from gpuforest.engine.multiway import grow, rules, walk
 from gpuforest.engine.multiway.prune import pessimistic_errors
@@ -141,11 +143,13 @@ def test_an_unseen_level_gets_the_parents_shares_in_id3_and_a_blend_in_c45():
 @pytest.mark.parametrize(
     "where", ["array", "threads", pytest.param("gpu", marks=pytest.mark.emulator)]
 )
-def test_every_backend_grows_the_same_tree(cls, where, monkeypatch):
+@pytest.mark.parametrize("weights", [[0.3, 1, 4], [1]])
+def test_every_backend_grows_the_same_tree(cls, where, weights, monkeypatch):
     rng = np.random.default_rng(0)
-    X, y = problem(3, 8_000 if where == "threads" else 500, 0.05)
+    X, y = problem(3, 5_000 if where == "threads" else 400, 0.05 if len(weights) > 1 else 0)
+    X[::7, 4], y = np.nan, y % 2 if where == "array" else y
     X[:, 2] += rng.random(len(X))
-    X, weights = np.c_[X, np.full(len(X), np.nan), np.ones(len(X))], rng.choice([0.3, 1, 4], len(X))
+    X, weights = np.c_[X, np.full(len(X), np.nan), np.ones(len(X))], rng.choice(weights, len(X))
     expected = cls(categorical_features=[0, 1], device="cpu", n_jobs=1).fit(X, y, weights)
     if where == "gpu":
         monkeypatch.setattr(devices, "_open", lambda *arguments: CudaBackend(EmulatedRuntime()))
@@ -155,6 +159,26 @@ def test_every_backend_grows_the_same_tree(cls, where, monkeypatch):
     )
     assert_same_tree(model.fit(X, y, weights), expected)
     assert (model.device_ != "cpu") == (where == "gpu")
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 40])
+def test_compiled_ratings_are_those_of_the_array_code(n_classes):
+    rng = np.random.default_rng(n_classes)
+    n_codes, has_levels = np.array([3, 900, 2, 5, 70, 4000]), np.arange(6) % 2 == 0
+    codes = rng.integers(0, n_codes[:, None] + 1, (6, 1200), dtype=np.int32)
+    scale = Scale(30, 2.0**30, 2.0**34, 2.0, 0.1 / n_classes)
+    columns = Columns(codes, n_codes, has_levels, term(np.arange(1201) << 30, *scale[1:3]), scale)
+    bounds = np.cumsum([0, 2, 5, 24, 25, 33, 1025])
+    nodes = np.arange(6).repeat(np.diff(bounds))
+    cells = np.unique(np.sort(nodes * 99 + np.arange(len(nodes)) % n_classes), return_inverse=True)[
+        1
+    ]
+    for weights in np.full(len(nodes), 1 << 30), rng.integers(1, 1 << 32, len(nodes)):
+        crowd = Crowd(bounds, rng.permutation(1200)[: len(nodes)], weights, cells)
+        expected, found = (x.rater(columns)(crowd) for x in (ArrayBackend(), NumbaBackend()))
+        is_valid = expected[OPTIONS] > has_levels[:, None]
+        assert_array_equal(found[OPTIONS] > has_levels[:, None], is_valid)
+        assert_array_equal(found[:, is_valid], expected[:, is_valid])
 
 
 @BOTH

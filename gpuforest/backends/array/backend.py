@@ -1,5 +1,6 @@
 """The array-API backend on the host. The tuned backends replace its steps one by one."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -114,9 +115,9 @@ class ArrayBackend:
     def quantile_rows(self, members: LeafRows, leaves: Array, wanted: Levels) -> Array:
         return quantiles.quantile_rows(members, leaves, wanted)
 
-    def rate_features(self, columns: Columns, crowd: Crowd) -> Array:
+    def rater(self, columns: Columns) -> Callable[[Crowd], Array]:
         at_once = 2**16 if self.device_name == "cpu" else 2**23
-        return multiway.rate_features(columns, crowd, self.workers, at_once)
+        return lambda crowd: multiway.rate_features(columns, crowd, self.workers, at_once)
 
     def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
         return leaves.summarise_leaves(target, bag, leaf_bounds)

@@ -1,6 +1,7 @@
 """The Numba backend."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from gpuforest.backends import protocol
@@ -110,8 +111,8 @@ class NumbaBackend(ArrayBackend):
     def quantile_rows(self, members: LeafRows, leaves: Array, wanted: Levels) -> Array:
         return quantiles.quantile_rows(members, leaves, wanted, self.workers)
 
-    def rate_features(self, columns: Columns, crowd: Crowd) -> Array:
-        return multiway.rate_features(columns, crowd, self.workers)
+    def rater(self, columns: Columns) -> Callable[[Crowd], Array]:
+        return multiway.Rater(columns, self.workers)
 
     def summarise_leaves(self, target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
         if target.n_targets > 1:

@@ -1,9 +1,12 @@
 """Rate features for a multiway tree. Specification: backends/array/multiway.py"""
 
+from functools import cached_property
+
 import numpy as np
 
+from gpuforest.backends.numba import multiway_presorted
 from gpuforest.backends.numba.compile import inlined, kernel
-from gpuforest.backends.workers import Workers, runs
+from gpuforest.backends.workers import Workers
 from gpuforest.core.codes import MISSING
 from gpuforest.core.elementwise import Array
 from gpuforest.core.fixed_point import bit_length
@@ -25,50 +28,89 @@ from gpuforest.core.multiway import (
 _THREADED_CELLS = 30_000
 _INSERTED_KEYS = 24
 _MOST_DIGIT_BITS = 11
+_N_COUNTS = 1 << _MOST_DIGIT_BITS
 # A key is a code over an entry's number in its node.
 _ENTRY = 0xFFFFFFFF
 _u = np.uint64  # an unsigned index needs no check for a negative one
 
 
-def rate_features(columns: Columns, crowd: Crowd, workers: Workers) -> Array:
-    n_features, largest = len(columns.codes), int(np.diff(crowd.bounds).max())
-    rating = np.zeros((N_PLANES, n_features, len(crowd.bounds) - 1), dtype=np.int64)
+class Rater:
+    """Rates the levels of one table, whose sorted rows it keeps."""
 
-    def rate(features: slice) -> None:
-        room = np.empty((2, largest), dtype=np.int64), np.empty((largest, 3), dtype=np.int64)
-        counts = np.empty(1 << _MOST_DIGIT_BITS, dtype=np.int64)
-        _rate(columns, crowd, features.start, features.stop, *room, counts, rating)
+    def __init__(self, columns: Columns, workers: Workers) -> None:
+        self.columns, self.workers = columns, workers
 
-    if n_features * len(crowd.rows) < _THREADED_CELLS:
-        rate(slice(0, n_features))
-    else:
-        workers.map(rate, runs(n_features, n_features, workers.n_threads))
-    return rating
+    def __call__(self, crowd: Crowd) -> Array:
+        columns, n_nodes = self.columns, len(crowd.bounds) - 1
+        (n_features, n_rows), largest = columns.codes.shape, int(np.diff(crowd.bounds).max())
+        rating = np.zeros((N_PLANES, n_features, n_nodes), dtype=np.int64)
+        seats = multiway_presorted.seats_of(columns, crowd)
+        shortcut = None if seats is None else (self._sorted_rows, seats, np.bincount(crowd.cells))
+
+        def rate(features: Array) -> None:
+            classes = _room(largest, 3)
+            if shortcut:
+                cuts, room = (
+                    features[~columns.has_levels[features]],
+                    (_room(n_rows), _room(n_nodes + 1), classes),
+                )
+                multiway_presorted.rate_cuts(columns, crowd, cuts, *shortcut, room, rating)
+                features = features[columns.has_levels[features]]
+            _rate(columns, crowd, features, _room(2, largest), classes, _room(_N_COUNTS), rating)
+
+        n_parts = self.workers.n_threads if n_features * len(crowd.rows) > _THREADED_CELLS else 0
+        if n_parts:
+            self.workers.map(rate, [np.arange(x, n_features, n_parts) for x in range(n_parts)])
+        else:
+            rate(np.arange(n_features))
+        return rating
+
+    @cached_property
+    def _sorted_rows(self) -> Array:
+        codes, n_codes = self.columns.codes, self.columns.n_codes
+        rows = np.empty_like(codes)
+
+        def sort(feature: int) -> None:
+            counts = np.zeros(n_codes[feature] + 2, dtype=np.int32)
+            multiway_presorted.sort_rows(codes[feature], counts, rows[feature])
+
+        self.workers.map(sort, np.flatnonzero(~self.columns.has_levels))
+        return rows
+
+
+def _room(*shape: int) -> Array:
+    return np.empty(shape, dtype=np.int64)
 
 
 @kernel
 def _rate(
     columns: Columns,
     crowd: Crowd,
-    first: int,
-    stop: int,
+    features: Array,
     room: Array,
     classes: Array,
     counts: Array,
     rating: Array,
 ) -> None:
     """`classes` has by class of a node: its known weight, that on the left, and their terms."""
-    for feature in range(first, stop):
+    for feature in features:
         for node in range(len(crowd.bounds) - 1):
             own = slice(crowd.bounds[node], crowd.bounds[node + 1])
             weights, cells = crowd.weights[own], crowd.cells[own]
-            n_keys, lowest, highest = _gather(columns.codes[feature], crowd.rows[own], room[0])
+            codes, rows, result = columns.codes[feature], crowd.rows[own], rating[:, feature, node]
+            shape = columns.n_codes[feature] + 1, cells[-1] - cells[0] + 2
+            if columns.has_levels[feature] and shape[0] * shape[1] <= min(
+                _N_COUNTS, 16 * len(rows)
+            ):
+                _count_levels(codes, rows, weights, cells, shape, counts)
+                _rate_counts(counts, shape, columns.whole_terms, columns.scale, result)
+                continue
+            n_keys, lowest, highest = _gather(codes, rows, room[0])
             if lowest >= highest:
                 continue
             known, terms = _sum_classes(room[0, :n_keys], weights, cells, classes, columns)
             side = _sort(room[0, :n_keys], room[1, :n_keys], lowest, highest, counts)
             keys = room[side, :n_keys]
-            result = rating[:, feature, node]
             result[KNOWN] = known
             if columns.has_levels[feature]:
                 _rate_levels(keys, weights, cells, columns, result)
@@ -84,6 +126,45 @@ def _term(weight: int, whole_terms: Array, scale: Scale) -> int:
     if cases << scale.shift == weight and cases < len(whole_terms):
         return whole_terms[_u(cases)]
     return term(weight, scale.case, scale.term_scale)
+
+
+@inlined
+def _count_levels(
+    codes: Array, rows: Array, weights: Array, cells: Array, shape: tuple[int, int], counts: Array
+) -> None:
+    """A table with a line for each code: its number of rows, and then its weight in each class."""
+    for place in range(shape[0] * shape[1]):
+        counts[_u(place)] = 0
+    offset = 1 - cells[0]
+    for entry in range(len(rows)):
+        line = codes[_u(rows[entry])] * shape[1]
+        counts[_u(line)] += 1
+        counts[_u(line + offset + cells[entry])] += weights[entry]
+
+
+@inlined
+def _rate_counts(
+    counts: Array, shape: tuple[int, int], whole_terms: Array, scale: Scale, result: Array
+) -> None:
+    """The line of MISSING is taken for the classes' known weights."""
+    least, width = least_side(0, scale.case, scale.least, 0.0), shape[1]
+    known = terms = spread = n_options = 0
+    fewest = _ENTRY
+    for label in range(1, width):
+        counts[_u(label)] = 0
+    for code in range(1, shape[0]):
+        branch, n_rows = 0, counts[_u(code * width)]
+        for label in range(1, width):
+            part = counts[_u(code * width + label)]
+            counts[_u(label)] += part
+            branch, terms = branch + part, terms + _term(part, whole_terms, scale)
+        known, spread = known + branch, spread + _term(branch, whole_terms, scale)
+        n_options += (n_rows > 0) & (branch >= least)
+        fewest = min(fewest, (n_rows - 1) & _ENTRY)
+    for label in range(1, width):
+        terms -= _term(counts[_u(label)], whole_terms, scale)
+    result[KNOWN], result[GAIN] = known, _term(known, whole_terms, scale) + terms - spread
+    result[SPREAD], result[OPTIONS], result[BELOW] = spread, n_options, fewest + 1
 
 
 @inlined

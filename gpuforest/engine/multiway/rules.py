@@ -44,7 +44,8 @@ class Rule(ABC):
         codes = xp.empty(cases.X.shape[::-1], dtype=xp.int32)
         codes[...] = table.codes[:, : len(has_levels)].T
         whole_terms = self._term(np.arange(min(int(total) + 1, _MOST_WHOLE_TERMS)) << shift)
-        self.columns = Columns(codes, has_levels, whole_terms, self.scale)
+        n_codes = np.diff(self.first_code)
+        self.rate = backend.rater(Columns(codes, n_codes, has_levels, whole_terms, self.scale))
 
     def __call__(self, draft: Draft, level: Level) -> tuple[Array, Array]:
         features, thresholds = np.full(len(level.nodes), LEAF), np.full(len(level.nodes), np.nan)
@@ -75,9 +76,7 @@ class Rule(ABC):
         classes = entries.nodes * self.cases.n_classes + self.cases.labels[entries.rows]
         cells = Segments.of_equal(classes)
         crowd = nodes.bounds, entries.rows, weights, cells.spread(np.arange(cells.n_segments))
-        rating = self.backend.rate_features(
-            self.columns, Crowd(*map(self.backend.to_device, crowd))
-        )
+        rating = self.rate(Crowd(*map(self.backend.to_device, crowd)))
         return self.backend.to_host(rating), nodes.sum(weights)
 
     def _thresholds(self, features: Array, rating: Array) -> Array:

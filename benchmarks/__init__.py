@@ -3,6 +3,8 @@
 python -m benchmarks.compare    time, memory and test error beside other libraries
 python -m benchmarks.accuracy   test error beside scikit-learn's exact splits
 python -m benchmarks.anomaly    the isolation forest's AUC beside scikit-learn's and the published
+python -m benchmarks.breiman    the error table of Breiman's paper
+python -m benchmarks.variants   each variant beside the plain forest and its peer
 python -m benchmarks.startup    the first fit and predict of a process
 python -m benchmarks.command_line  the command line's start, reading and memory
 """

@@ -70,7 +70,7 @@ class Rater:
         codes, n_codes = self.columns.codes, self.columns.n_codes
         rows = np.empty_like(codes)
 
-        def sort(feature: int) -> None:
+        def sort(feature: Array) -> None:
             counts = np.zeros(n_codes[feature] + 2, dtype=np.int32)
             multiway_presorted.sort_rows(codes[feature], counts, rows[feature])
 

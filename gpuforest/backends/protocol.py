@@ -12,7 +12,7 @@ from gpuforest.core.forest import Branches, Combinations, Forest, Leaves
 from gpuforest.core.multiway import Columns, Crowd
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.records import Bag, Draws, Level, Rules, Splits, Table, Tally, Target
-from gpuforest.core.shap import Paths
+from gpuforest.core.shap import Paths, Traced
 from gpuforest.core.trials import Scoring, Trial
 
 
@@ -112,6 +112,9 @@ class Backend(Protocol):
     def add_leaves(
         self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
     ) -> None: ...
+
+    def trace_paths(self, group: Forest, factor: Array, traced: Traced) -> None:
+        """For trees and arrays on the host."""
 
     def prepare_paths(self, paths: Paths) -> Any:
         """Host paths in the form that `add_shapley` takes. It outlasts the job."""

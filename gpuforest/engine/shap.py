@@ -8,8 +8,9 @@ from gpuforest.backends.array.primitives import exact_float64
 from gpuforest.backends.protocol import Backend
 from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.elementwise import Array
+from gpuforest.core.shap import implied_classes
 from gpuforest.core.sparse import is_on_host, is_scipy_sparse
-from gpuforest.engine.shap_paths import SumOfTrees, implied_classes, trace_paths
+from gpuforest.engine.shap_paths import SumOfTrees, trace_paths
 
 _CPU_VALUES, _GPU_VALUES = 2**22, 2**25  # of a chunk of rows, in all parts
 _CPU_ROWS = 2**10  # of a chunk, so that its columns stay in the cache
@@ -17,14 +18,15 @@ _ROWS_PER_THREAD = 64  # with fewer, threads share out the trees, and each takes
 
 
 def shapley_values(
-    backend: Backend, trees: SumOfTrees, X: Array, name: Hashable
+    backend: Backend, host: Backend, trees: SumOfTrees, X: Array, name: Hashable
 ) -> tuple[Array, Array]:
     """The (n_rows, n_features, n_outputs) values, where X is, and the host (n_outputs,) base.
 
-    The paths are kept with the forest, under a `name` that tells its sums apart.
+    The CPU backend `host` traces the paths. They are kept with the forest, under a `name` that
+    tells its sums apart.
     """
     forest, workers, xp, on_host = trees.forest, backend.workers, backend.xp, is_on_host(X)
-    paths, base = forest.cached(("paths", name), lambda: trace_paths(trees, workers))
+    paths, base = forest.cached(("paths", name, type(host)), lambda: trace_paths(host, trees))
     n_rows, n_features = X.shape
     shape = paths.n_parts, paths.n_outputs, n_features
     if backend.device_name == "cpu":

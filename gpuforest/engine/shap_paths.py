@@ -1,18 +1,17 @@
 """From a forest to the `Paths` of `core/shap.py`, on the host."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import roots_legendre
 
-from gpuforest.backends.array.predict import leaf_cells
-from gpuforest.backends.workers import Workers
+from gpuforest.backends.protocol import Backend
 from gpuforest.core.categories import ranking_of
 from gpuforest.core.elementwise import Array
-from gpuforest.core.forest import ClassLeaves, Forest, widen
-from gpuforest.core.shap import LANES, TERM_WIDTH, Paths
-from gpuforest.core.subset import in_groups
-from gpuforest.core.topology import child_places, root_places, split_levels, subtree_sums
+from gpuforest.core.forest import ClassLeaves, Forest
+from gpuforest.core.shap import LANES, TERM_WIDTH, Paths, Traced, has_terms
+from gpuforest.core.subset import first_cells, in_groups
 
 _PART_CELLS = 2**12  # at least, so that a part repays being summed apart
 _MOST_PARTS = 256
@@ -31,73 +30,31 @@ class SumOfTrees(NamedTuple):
         return int(self.first_output.max()) + self.forest.n_outputs
 
 
-class _Traced(NamedTuple):
-    """Some trees' share of `Paths`."""
-
-    middle: Array
-    share: Array
-    earlier: Array
-    n_levels: Array  # (1,)
-    tree: Array
-    output: Array
-    n_groups: Array
-    n_cells: Array  # (n_terms,)
-    leaf: Array
-    column: Array
-    amount: Array
-    mean: Array  # (1, n_outputs) what they add, on average over the training weight
-
-
-class _Cells(NamedTuple):
-    """Numbered within a group of trees."""
-
-    tree: Array
-    leaf: Array
-    column: Array
-    amount: Array
-
-
-def implied_classes(forest: Forest) -> list[slice]:
-    """Each output's classes. Their shares add up to 1, so the first has no terms of its own."""
-    if not isinstance(forest.leaves, ClassLeaves):
-        return []
-    counts = forest.class_counts or (forest.n_outputs,)
-    return [
-        slice(int(stop) - n, int(stop)) for n, stop in zip(counts, np.cumsum(counts), strict=True)
-    ]
-
-
-def trace_paths(trees: SumOfTrees, workers: Workers) -> tuple[Paths, Array]:
+def trace_paths(host: Backend, trees: SumOfTrees) -> tuple[Paths, Array]:
     """The paths, and the (n_outputs,) mean of the sum over the training weight."""
     forest = trees.forest.on_host()
-    groups = list(in_groups(forest))
-    firsts = np.cumsum([0, *(group.n_trees for group in groups)]).tolist()
-    pieces = workers.map(lambda i: _trace(trees, groups[i], firsts[i]), range(len(groups)))
-    traced = _Traced(*map(np.concatenate, zip(*pieces, strict=True)))
-
-    sizes = np.union1d(traced.n_groups, [1])
-    roots, weights = np.concatenate([roots_legendre(LANES * n) for n in sizes], axis=1)
-    first_cell = np.concatenate([[0], np.cumsum(traced.n_cells)])
-    branches = widen(forest.branches)
+    traced = _traced(host, forest, trees.factor)
+    tree, block, _ = terms = np.nonzero(traced.n_cells)
+    n_groups, first_cell = traced.n_groups[terms], np.append(0, traced.n_cells[terms].cumsum())
+    sizes = np.union1d(n_groups, [1])
+    roots, weights = np.concatenate([_quadrature(n) for n in sizes.tolist()], axis=1)
     paths = Paths(
-        feature=np.ascontiguousarray(branches.feature),
-        threshold=np.ascontiguousarray(branches.threshold),
-        missing_left=np.ascontiguousarray(branches.missing_left),
-        children=np.ascontiguousarray(branches.children),
+        feature=np.ascontiguousarray(forest.branches.feature, dtype=np.int32),
+        threshold=np.ascontiguousarray(forest.branches.threshold),
+        missing_left=np.ascontiguousarray(forest.branches.missing_left),
+        children=np.ascontiguousarray(forest.branches.children, dtype=np.int32),
         middle=traced.middle,
         share=traced.share,
         earlier=traced.earlier,
         first_split=forest.split_start[:-1],
-        first_group=(np.cumsum(sizes) - sizes)[np.searchsorted(sizes, traced.n_groups)].astype(
-            np.int32
-        ),
-        n_groups=traced.n_groups,
+        first_group=(np.cumsum(sizes) - sizes)[np.searchsorted(sizes, n_groups)].astype(np.int32),
+        n_groups=n_groups,
         point=(1 + roots) / 2,
         rest=(1 - roots) / 2,
         weight=weights / 2,
         first_term=_parts(first_cell, forest.n_features * trees.n_outputs),
-        tree=traced.tree,
-        output=traced.output,
+        tree=tree.astype(np.int32),
+        output=(trees.first_output[tree] + block * TERM_WIDTH).astype(np.int32),
         first_cell=first_cell,
         leaf=traced.leaf,
         column=traced.column,
@@ -108,7 +65,51 @@ def trace_paths(trees: SumOfTrees, workers: Workers) -> tuple[Paths, Array]:
         most_groups=int(sizes[-1]),
         width=min(TERM_WIDTH, forest.n_outputs),
     )
-    return paths, traced.mean.sum(axis=0)
+    outputs = trees.first_output[:, None] + np.arange(forest.n_outputs)
+    means = traced.mean * trees.factor[:, None]
+    return paths, np.bincount(outputs.ravel(), means.ravel(), trees.n_outputs)
+
+
+@cache
+def _quadrature(n_groups: int) -> tuple[Array, Array]:
+    return roots_legendre(LANES * n_groups)
+
+
+def _traced(host: Backend, forest: Forest, factor: Array) -> Traced:
+    split_start, cell_start = forest.split_start, np.append(0, _cells_per_tree(forest).cumsum())
+    n_splits, n_cells = split_start[-1], cell_start[-1]
+    n_powers = ((forest.n_features - 1) // (2 * LANES)).bit_length() + 1
+    terms = forest.n_trees, -(-forest.n_outputs // TERM_WIDTH), n_powers
+    traced = Traced(
+        middle=np.empty(n_splits, dtype=np.int32),
+        share=np.empty((n_splits, 2)),
+        earlier=np.empty(n_splits, dtype=np.int32),
+        leaf=np.empty(n_cells, dtype=np.int32),
+        column=np.empty(n_cells, dtype=np.uint8),
+        amount=np.empty(n_cells),
+        n_levels=np.zeros(forest.n_trees, dtype=np.int32),
+        mean=np.zeros((forest.n_trees, forest.n_outputs)),
+        n_cells=np.zeros(terms, dtype=np.int64),
+        n_groups=np.zeros(terms, dtype=np.int32),
+    )
+    groups = list(in_groups(forest))
+    firsts = np.cumsum([0, *(group.n_trees for group in groups)])
+
+    def trace(number: int) -> None:
+        ends = firsts[number : number + 2]
+        own = traced.within(slice(*split_start[ends]), slice(*cell_start[ends]), slice(*ends))
+        host.trace_paths(groups[number], factor[slice(*ends)], own)
+
+    host.workers.map(trace, range(len(groups)))
+    return traced
+
+
+def _cells_per_tree(forest: Forest) -> Array:
+    n_leaves = np.diff(forest.leaf_start)
+    if not isinstance(forest.leaves, ClassLeaves):
+        return n_leaves * forest.n_outputs * (n_leaves > 1)
+    counts = has_terms(forest).take(forest.leaves.label)
+    return np.add.reduceat(counts, first_cells(forest)[:-1], dtype=np.int64) * (n_leaves > 1)
 
 
 def _parts(first_cell: Array, n_values: int) -> Array:
@@ -117,115 +118,3 @@ def _parts(first_cell: Array, n_values: int) -> Array:
     n_parts = min(n_cells // max(_PART_CELLS, n_values), _MOST_PART_VALUES // n_values, _MOST_PARTS)
     firsts = np.searchsorted(first_cell, np.linspace(0, n_cells, max(1, n_parts), endpoint=False))
     return np.append(np.unique(firsts), len(first_cell) - 1).astype(np.int64)
-
-
-def _trace(trees: SumOfTrees, group: Forest, first_tree: int) -> _Traced:
-    children, roots = child_places(group), root_places(group)
-    levels, n_splits = split_levels(children, roots), len(children)
-    tree_of_leaf = np.repeat(np.arange(group.n_trees), np.diff(group.leaf_start))
-    weight = np.concatenate([np.zeros(n_splits), _leaf_shares(group, tree_of_leaf)])
-    of_children = subtree_sums(children, levels, weight).take(children)
-    total = weight[:n_splits, None]
-    share = np.divide(of_children, total, out=np.full((n_splits, 2), 0.5), where=total > 0)
-
-    first_leaf = np.empty(len(weight), dtype=np.int32)
-    first_leaf[n_splits:] = np.arange(group.n_leaves) - group.leaf_start[tree_of_leaf]
-    for level in reversed(levels):
-        first_leaf[level] = first_leaf[children[:, 0][level]]
-    earlier, n_distinct = _repeats(group, children, levels)
-    numbers = first_tree + np.arange(group.n_trees)
-    cells, mean = _amounts(trees, group, numbers, tree_of_leaf, weight[n_splits:])
-    return _Traced(
-        first_leaf[children[:, 1]],
-        share,
-        earlier,
-        np.array([len(levels) + 1]),
-        *_terms(trees, group, numbers, cells, n_distinct),
-        mean[None],
-    )
-
-
-def _leaf_shares(group: Forest, tree_of_leaf: Array) -> Array:
-    """Each leaf's share of its tree's training weight."""
-    weight, starts = group.leaves.weight.astype(np.float64), group.leaf_start[:-1]
-    if isinstance(group.leaves, ClassLeaves):
-        n_cells = group.leaves.n_cells.astype(np.int64)
-        weight = np.add.reduceat(weight / group.n_targets, np.cumsum(n_cells) - n_cells)
-    weight /= np.maximum.reduceat(weight, starts)[tree_of_leaf]  # or the sum might overflow
-    return weight / np.add.reduceat(weight, starts)[tree_of_leaf]
-
-
-def _repeats(group: Forest, children: Array, levels: list[Array]) -> tuple[Array, Array]:
-    """`Paths.earlier`, and the number of distinct features above each leaf."""
-    n_splits, feature = len(children), group.branches.feature
-    parent = np.empty(n_splits + group.n_leaves, dtype=np.int64)
-    parent[children] = np.arange(n_splits)[:, None]
-    earlier, n_distinct = np.zeros(n_splits, dtype=np.int32), np.zeros(len(parent), dtype=np.int32)
-    # A bit for each feature above, modulo 64, spares most first splits on a feature the search.
-    seen, bit = np.zeros(len(parent), dtype=np.int64), 1 << (feature.astype(np.int64) & 63)
-    for level in levels:
-        seen[children.take(level, axis=0)] = (seen[level] | bit[level])[:, None]
-    depth = np.empty(n_splits, dtype=np.int32)
-    for number, level in enumerate(levels):
-        depth[level] = number
-
-    splits = np.flatnonzero(seen[:n_splits] & bit)
-    above, wanted = parent[splits], feature[splits]
-    while len(splits):
-        is_same = feature[above] == wanted
-        found = np.flatnonzero(is_same)
-        earlier[splits[found]] = depth[above[found]] + 1
-        going = np.flatnonzero(~is_same & (depth[above] > 0))
-        splits, above, wanted = splits[going], parent[above[going]], wanted[going]
-    for level in levels:
-        below = n_distinct[level] + (earlier[level] == 0)
-        n_distinct[children.take(level, axis=0)] = below[:, None]
-    return earlier, n_distinct[n_splits:]
-
-
-def _amounts(
-    trees: SumOfTrees, group: Forest, numbers: Array, tree_of_leaf: Array, leaf_share: Array
-) -> tuple[_Cells, Array]:
-    """The cells of the trees of these numbers, and the (n_outputs,) mean of what they add."""
-    start, column, amount = leaf_cells(group)
-    leaf = np.repeat(np.arange(group.n_leaves), np.diff(start))
-    tree, width, factor = tree_of_leaf[leaf], group.n_outputs, trees.factor[numbers]
-    place = tree * width + column
-    means = np.bincount(place, amount * leaf_share[leaf], group.n_trees * width)
-    outputs = trees.first_output[numbers][:, None] + np.arange(width)
-    mean = np.bincount(outputs.ravel(), means * np.repeat(factor, width), trees.n_outputs)
-    if classes := implied_classes(group):
-        counts = np.ones(width)
-        counts[[of_output.start for of_output in classes]] = 0.0
-        amount = amount * counts[column]
-    else:  # a constant changes no Shapley value, but an offset of 1e9 would cost them digits
-        amount = amount - means[place]
-    amount *= (factor * (np.diff(group.leaf_start) > 1))[tree]
-    kept = np.flatnonzero(amount != 0)
-    return _Cells(tree[kept], leaf[kept], column[kept], amount[kept]), mean
-
-
-def _terms(
-    trees: SumOfTrees, group: Forest, numbers: Array, cells: _Cells, n_distinct: Array
-) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
-    """The fields of `_Traced` from `tree` to `amount`."""
-    # Leaves whose groups are within a power of two go together, so no path is walked many times.
-    n_groups = (-(-n_distinct // (2 * LANES)))[cells.leaf]
-    power = np.frexp(np.arange(n_groups.max(initial=0) + 1) - 1.0)[1][n_groups]
-    n_powers, n_blocks = int(power.max(initial=0)) + 1, -(-group.n_outputs // TERM_WIDTH)
-    term = (cells.tree * n_blocks + cells.column // TERM_WIDTH) * n_powers + power
-    term = term.astype(np.min_scalar_type(term.max(initial=0)))  # narrow integers sort by radix
-    order = np.argsort(term, stable=True)
-    n_cells = np.bincount(term)
-    n_cells = n_cells[n_cells > 0]
-    opens = np.cumsum(n_cells) - n_cells
-    tree, column = cells.tree[order[opens]], cells.column[order[opens]]
-    return (
-        numbers[tree].astype(np.int32),
-        (trees.first_output[numbers[tree]] + column - column % TERM_WIDTH).astype(np.int32),
-        np.maximum.reduceat(n_groups[order], opens).astype(np.int32),
-        n_cells,
-        (cells.leaf - group.leaf_start[cells.tree]).astype(np.int32)[order],
-        (cells.column.astype(np.uint8) % TERM_WIDTH)[order],
-        cells.amount[order],
-    )

@@ -6,6 +6,7 @@ from gpuforest.backends.protocol import Backend
 from gpuforest.core.combinations import require_axis_splits
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
+from gpuforest.engine.devices import predict_backend
 from gpuforest.engine.shap import shapley_values
 from gpuforest.inspection.scores import score_of
 from gpuforest.tables.arrays import beside, device_of
@@ -31,13 +32,15 @@ def shap_values(model: Any, X: Any) -> tuple[Array, Any]:
     """
     score = score_of(model, "shap_values")
     forest, matrix = score.trees.forest, model._checked(X)
-
     require_axis_splits(forest, "shap_values")
+    cost = 1 + forest.n_leaves // forest.n_trees // _LEAVES_PER_WALK
 
     def explain(backend: Backend, forest: Forest, X: Array) -> tuple[Array, Array]:
-        return shapley_values(backend, score.trees, X, score.name)
+        host = backend
+        if backend.device_name != "cpu":
+            host = predict_backend("cpu", model.backend, model.n_jobs, X, forest, cost)
+        return shapley_values(backend, host, score.trees, X, score.name)
 
-    cost = 1 + forest.n_leaves // forest.n_trees // _LEAVES_PER_WALK
     values, base = model._walk_matrix(explain, forest, matrix, cost)
     values, base = (
         beside(values, matrix)[:, :, score.outputs],
@@ -46,6 +49,5 @@ def shap_values(model: Any, X: Any) -> tuple[Array, Any]:
     if not score.is_single:
         return values, beside(base, matrix)
     with device_of(values):
-        return values[:, :, 0] if values.flags.c_contiguous else values[:, :, 0].copy(), float(
-            base[0]
-        )
+        single = values[:, :, 0] if values.flags.c_contiguous else values[:, :, 0].copy()
+    return single, float(base[0])

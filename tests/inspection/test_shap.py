@@ -20,6 +20,7 @@ from gpuforest.backends.cuda.backend import CudaBackend, CupyArrayBackend
 from gpuforest.backends.cuda.tuning import Tuning
 from gpuforest.backends.numba.backend import NumbaBackend
 from gpuforest.backends.workers import StoppedError
+from gpuforest.core import subset
 from gpuforest.engine import devices, shap_paths
 from gpuforest.engine.isolation import typical_path_length
 from gpuforest.inspection import shap_values
@@ -221,6 +222,26 @@ def test_a_row_has_the_same_values_alone_on_any_threads_and_after_a_pickle(monke
         assert_array_equal(shap_values(model, np.asfortranarray(X, float)[7:8])[0], expected[7:8])
 
 
+def test_a_quantile_forest_is_explained_by_its_mean(device):
+    model = gf.RandomForestQuantileRegressor(4, random_state=0, device=device).fit(HOLES, Y)
+    values, base = shap_values(model, HOLES)
+    assert_allclose(base + values.sum(axis=1), model.predict(HOLES, "mean"), atol=1e-13)
+
+
+@pytest.mark.parametrize("y", [Y, (5 * Y).round().astype(str), np.c_[Y > 0, LABELS]])
+def test_trees_traced_in_groups_and_among_single_leaves_agree_on_both_backends(y, monkeypatch):
+    monkeypatch.setattr(subset, "_CACHED_LEAVES", 8)
+    cls = gf.RandomForestRegressor if y is Y else gf.RandomForestClassifier
+    model = cls(12, max_samples=16, min_samples_split=16, random_state=0, device="cpu").fit(X, y)
+    model.set_params(warm_start=True, n_estimators=16, min_samples_split=2).fit(X, y)
+    assert {tree.get_n_leaves() > 1 for tree in model.estimators_} == {False, True}
+    values, base = shap_values(model, X[:9])
+    expected = getattr(model, "predict_proba", model.predict)(X[:9])
+    expected = np.hstack(expected) if y.ndim > 1 else expected
+    assert_allclose(base + values.sum(axis=1), expected, atol=1e-13)
+    assert_allclose(values, shap_values(model.set_params(backend="array"), X[:9])[0], atol=1e-13)
+
+
 def test_a_warm_start_and_a_change_of_voting_are_followed():
     model = gf.RandomForestClassifier(2, max_depth=3, warm_start=True, random_state=0)
     for change in {}, {"n_estimators": 4}, {"voting": "hard"}:
@@ -277,7 +298,8 @@ def test_the_kernel_gives_the_bits_of_the_cpu(case, monkeypatch):
     runtime = EmulatedRuntime()
     for cls, tolerance in (CudaBackend, 0), (CupyArrayBackend, 1e-13):
         backend = cls(runtime, Tuning(shap_stack_bytes=2**16))
-        monkeypatch.setattr(devices, "_open", lambda *_, backend=backend: backend)
+        opened = iter([backend, NumbaBackend()])  # the CPU traces the paths
+        monkeypatch.setattr(devices, "_open", lambda *_, opened=opened: next(opened))
         values, found_base = shap_values(model, table[:9])
         assert_allclose(values, expected, rtol=0, atol=tolerance)
         assert_array_equal(found_base, base)

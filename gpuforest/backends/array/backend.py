@@ -23,6 +23,7 @@ from gpuforest.backends.array import (
     trials,
 )
 from gpuforest.backends.array.encode_sparse import encode_sparse
+from gpuforest.backends.array.paths import trace_paths
 from gpuforest.backends.array.primitives import Segments
 from gpuforest.backends.protocol import Grower
 from gpuforest.backends.workers import Workers
@@ -32,7 +33,7 @@ from gpuforest.core.forest import Branches, Combinations, Forest, Leaves, narrow
 from gpuforest.core.multiway import Columns, Crowd
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Tally, Target
-from gpuforest.core.shap import Paths
+from gpuforest.core.shap import Paths, Traced
 from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse
 from gpuforest.core.trials import Scoring, Trial
 
@@ -151,6 +152,9 @@ class ArrayBackend:
         self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
     ) -> None:
         predict.add_leaves(prepared, X, trees, counts, sums, self.workers)
+
+    def trace_paths(self, group: Forest, factor: Array, traced: Traced) -> None:
+        trace_paths(group, factor, traced)
 
     def prepare_paths(self, paths: Paths) -> Any:
         return paths.converted(self.to_device)

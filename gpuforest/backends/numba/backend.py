@@ -25,6 +25,7 @@ from gpuforest.backends.numba import (
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.guide import make_guides
 from gpuforest.backends.numba.large_leaves import leaf_bits
+from gpuforest.backends.numba.paths import trace_paths
 from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Combinations, Forest, Leaves
@@ -32,7 +33,7 @@ from gpuforest.core.layout import layout_shape
 from gpuforest.core.multiway import Columns, Crowd
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.records import Bag, Draws, Rules, Table, Tally, Target, needs_array_code
-from gpuforest.core.shap import Paths
+from gpuforest.core.shap import Paths, Traced
 from gpuforest.core.sparse import is_scipy_sparse, row_bytes
 from gpuforest.core.trials import Scoring, Trial
 
@@ -151,6 +152,9 @@ class NumbaBackend(ArrayBackend):
             combine.add_leaves(prepared, X, trees, counts, sums, self.workers)
             return
         predict.add_leaves(prepared, X, trees, counts, sums, self.workers)
+
+    def trace_paths(self, group: Forest, factor: Array, traced: Traced) -> None:
+        trace_paths(group, factor, traced)
 
     def prepare_paths(self, paths: Paths) -> Any:
         return shap.prepare_paths(paths)

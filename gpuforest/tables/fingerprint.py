@@ -16,7 +16,7 @@ from gpuforest.tables.arrays import device_of, is_on_gpu, namespace_of, on_host
 from gpuforest.tables.remote import RemoteMatrix
 
 _GLANCE_CELLS = 2**13
-_CACHED_CELLS, _GPU_CELLS = 2**16, 2**24  # summed at a time
+_CACHED_CELLS, _GPU_CELLS = 2**15, 2**24  # summed at a time
 _CELLS_PER_THREAD, _MOST_THREADS = 2**20, 8
 
 
@@ -78,29 +78,47 @@ def keyed_sum(array: Array, n_jobs: int | None, first_column: int = 0) -> int:
         return (derive(purpose, xp.arange(start, stop, dtype=xp.int64)) | 1).view(xp.uint64)
 
     def sum_of(rows: slice) -> int:
-        chunk, row_keys = array[rows], odd_keys(1, rows.start, rows.stop)
-        if issparse(chunk):
-            cells = _bits(chunk.data) * column_keys[chunk.indices]
-            return int(cells @ np.repeat(row_keys, np.diff(chunk.indptr)))
+        part, row_keys = array[rows], odd_keys(1, rows.start, rows.stop)
+        if issparse(part):
+            cells = _bits(part.data, np.empty((2, part.nnz))) * column_keys[part.indices]
+            return int(cells @ np.repeat(row_keys, np.diff(part.indptr)))
         if on_gpu:
-            return int(((_bits(chunk) * column_keys).sum(axis=1) * row_keys).sum())
-        return int(np.einsum("ij,j->i", _bits(chunk), column_keys) @ row_keys)
+            bits = _bits(exact_float64(part), xp.empty((2, *part.shape)))
+            return int(((bits * column_keys).sum(axis=1) * row_keys).sum())
+        if abs(part.strides[0]) < abs(part.strides[1]) or width == 1:
+            return _dense_sum(part.T, column_keys, row_keys)
+        return _dense_sum(part, row_keys, column_keys)
 
     # A sparse size is what is stored.
-    n_at_once = (_GPU_CELLS if on_gpu else _CACHED_CELLS) * n_rows // max(1, array.size)
+    n_at_once = (_GPU_CELLS if on_gpu else _CELLS_PER_THREAD) * n_rows // max(1, array.size)
+    if not on_gpu:
+        n_at_once = min(n_at_once, _CACHED_CELLS)
     n_threads = 0 if on_gpu else min(_MOST_THREADS, array.size // _CELLS_PER_THREAD)
     with device_of(array):
         column_keys = odd_keys(2, first_column, first_column + width)
         return sum(host_workers(n_jobs, n_threads).map(sum_of, runs(n_rows, n_at_once))) % 2**64
 
 
-def _bits(cells: Array) -> Array:
-    """As float64, with one zero and one NaN."""
-    xp = namespace_of(cells)
-    values = xp.add(exact_float64(cells) if is_on_gpu(cells) else cells, 0.0, dtype=xp.float64)
-    xp.copyto(values, np.nan, where=xp.isnan(values))
-    bits = values.view(xp.uint64)
-    bits ^= bits >> xp.uint64(32)  # or whole numbers would reach only the highest bits of the sum
+def _dense_sum(lines: Array, line_keys: Array, place_keys: Array) -> int:
+    """A few rows or columns at a time, as they lie in memory, through room that stays cached."""
+    n_lines = min(len(lines), max(1, _CACHED_CELLS // lines.shape[1]))
+    room, sums = np.empty((2, n_lines, lines.shape[1])), np.empty(len(lines), dtype=np.uint64)
+    for run in runs(len(lines), n_lines):
+        bits = _bits(lines[run], room[:, : run.stop - run.start])
+        np.einsum("ij,j->i", bits, place_keys, out=sums[run])
+    return int(sums @ line_keys)
+
+
+def _bits(cells: Array, room: Array) -> Array:
+    """As float64, with one zero and one NaN. `room` is float64 for twice the cells."""
+    xp, values = namespace_of(cells), room[0]
+    values[...] = cells
+    values += 0.0
+    if is_on_gpu(cells) or np.isnan(cells.max(initial=0)):
+        xp.copyto(values, np.nan, where=xp.isnan(values))
+    bits, high = room.view(xp.uint64)
+    # Without this, whole numbers would reach only the highest bits of the sum.
+    bits ^= xp.right_shift(bits, xp.uint64(32), out=high)
     return bits
 
 

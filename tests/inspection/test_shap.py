@@ -20,7 +20,6 @@ from gpuforest.backends.cuda.backend import CudaBackend, CupyArrayBackend
 from gpuforest.backends.cuda.tuning import Tuning
 from gpuforest.backends.numba.backend import NumbaBackend
 from gpuforest.backends.workers import StoppedError
-from gpuforest.core import subset
 from gpuforest.engine import devices, shap_paths
 from gpuforest.engine.isolation import typical_path_length
 from gpuforest.inspection import shap_values
@@ -230,7 +229,7 @@ def test_a_quantile_forest_is_explained_by_its_mean(device):
 
 @pytest.mark.parametrize("y", [Y, (5 * Y).round().astype(str), np.c_[Y > 0, LABELS]])
 def test_trees_traced_in_groups_and_among_single_leaves_agree_on_both_backends(y, monkeypatch):
-    monkeypatch.setattr(subset, "_CACHED_LEAVES", 8)
+    monkeypatch.setattr("gpuforest.core.subset._CACHED_LEAVES", 8)
     cls = gf.RandomForestRegressor if y is Y else gf.RandomForestClassifier
     model = cls(12, max_samples=16, min_samples_split=16, random_state=0, device="cpu").fit(X, y)
     model.set_params(warm_start=True, n_estimators=16, min_samples_split=2).fit(X, y)

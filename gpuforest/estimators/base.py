@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -21,9 +22,9 @@ from gpuforest.engine import devices, grow
 from gpuforest.engine.edit import extended
 from gpuforest.estimators.parameters import PARAMETERS, Parameter, check_parameter
 from gpuforest.estimators.rules import seed_of
-from gpuforest.tables.arrays import beside
+from gpuforest.tables.arrays import beside, is_on_gpu
 from gpuforest.tables.columns import check_column_names, column_names
-from gpuforest.tables.fingerprint import Fingerprint
+from gpuforest.tables.fingerprint import DueFingerprint, Fingerprint
 from gpuforest.tables.reading import check_column_count, learn_table, matrix_for
 from gpuforest.tables.schema import Schema
 from gpuforest.tables.sources import Source, open_source
@@ -162,15 +163,15 @@ class TreeEnsemble(TreeModel):
     def _start(self, X: Any, schema: Schema, matrix: Array, **vectors: Array | None) -> "Start":
         """Where this fit starts: from nothing, or from the trees that the same data gave."""
         is_thorough = self.warm_start or self._knows_its_data
-        fingerprint = Fingerprint.of(is_thorough, self.n_jobs, X=matrix, **vectors)
+        due = DueFingerprint(partial(Fingerprint.of, is_thorough, X=matrix, **vectors), self.n_jobs)
         if not (self.warm_start and self.__sklearn_is_fitted__()):
-            return Start(None, seed_of(self.random_state), range(self.n_estimators), fingerprint)
+            return Start(None, seed_of(self.random_state), range(self.n_estimators), due)
         earlier, n_trees = self._fitted, self._n_members
         check_column_names(self, X)
         check_column_count(matrix.shape[1], self.n_features_in_, type(self).__name__)
         assert earlier.fingerprint is not None
         difference = schema.difference_from(self._schema)
-        if difference := difference or fingerprint.difference_from(earlier.fingerprint):
+        if difference := difference or due.result().difference_from(earlier.fingerprint):
             raise other_data_error(difference)
         if self.n_estimators < n_trees:
             raise ValueError(
@@ -182,14 +183,23 @@ class TreeEnsemble(TreeModel):
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
                 stacklevel=4,
             )
-        return Start(earlier, earlier.seed, range(n_trees, self.n_estimators), fingerprint)
+        return Start(earlier, earlier.seed, range(n_trees, self.n_estimators), due)
 
 
 class Start(NamedTuple):
     earlier: Fitted | None
     seed: int
     trees: range  # the numbers of the trees still to grow
-    fingerprint: Fingerprint | None
+    due: DueFingerprint | None
+
+    @property
+    def fingerprint(self) -> Fingerprint | None:
+        return None if self.due is None else self.due.result()
+
+    def use_idle_host(self, backend: Backend, X: Array) -> None:
+        """While a GPU grows the trees, the host takes the fingerprint of its own table."""
+        if self.due is not None and backend.device_name != "cpu" and not is_on_gpu(X):
+            self.due.take_meanwhile()
 
     def finish(self, grow_trees: Callable[[], Forest], sampling: object) -> Fitted:
         """The earlier trees, and after them those that `grow_trees` adds if any are due."""

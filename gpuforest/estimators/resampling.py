@@ -202,6 +202,7 @@ class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
             )
         plan = template._plan(training, schema, drawing.n_pooled, start.seed, drawing.n_draws)
         plan, backend = drawing.applied_to(plan), self._backend_for(template, X, len(start.trees))
+        start.use_idle_host(backend, X)
 
         def grow_trees() -> Forest:
             forest = self._grow(backend, take_rows(X, training.rows), plan, start.trees)

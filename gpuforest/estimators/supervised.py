@@ -115,6 +115,7 @@ class SupervisedTrees(LimitedTrees, ABC):
         setup = self._set_up(X, y, sample_weight, groups, keeps_names)
         schema, matrix, training, start, n_draws, plan, sampling = setup
         backend = self._fit_backend(matrix, len(start.trees))
+        start.use_idle_host(backend, matrix)
 
         def grow_trees() -> Forest:
             forest = self._grow(backend, take_rows(matrix, training.rows), plan, start.trees)

@@ -1,7 +1,10 @@
 """Recognise the training data again, for a warm start or to tell which rows are out of bag."""
 
 import math
+import threading
 import zlib
+from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +55,32 @@ class Fingerprint(NamedTuple):
             if self.digests[name].differs_from(earlier.digests[name]):
                 return f"{name} holds other values"
         return None
+
+
+class DueFingerprint:
+    """One that is taken when it is first needed, or meanwhile by a host that has time to spare."""
+
+    def __init__(self, take: Callable[[int | None], Fingerprint], n_jobs: int | None) -> None:
+        self._take, self._n_jobs = take, n_jobs
+        self._taken: Fingerprint | None = None
+        self._thread: threading.Thread | None = None
+
+    def take_meanwhile(self) -> None:
+        """On one thread, which leaves the GIL free for the caller most of the time."""
+
+        def take() -> None:
+            with suppress(Exception):  # `result` tries again, and raises it to the caller
+                self._taken = self._take(1)
+
+        if self._taken is None:
+            self._thread = threading.Thread(target=take, name="gpuforest", daemon=True)
+            self._thread.start()
+
+    def result(self) -> Fingerprint:
+        if self._thread is not None:
+            self._thread.join()
+        self._taken = self._taken or self._take(self._n_jobs)
+        return self._taken
 
 
 def _digest(array: Array, is_thorough: bool, n_jobs: int | None) -> Digest:

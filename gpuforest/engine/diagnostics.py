@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,22 @@ from gpuforest.engine.target import unit_of
 from gpuforest.engine.trials import RunningMeans, arrivals, leaf_answers, shuffles
 
 
-def row_losses(forest: Forest, means: Array, y: Array) -> Array:
+def error_unit(forest: Forest, y: Array) -> float:
+    """A unit of y in which no squared error overflows or vanishes; 1 for labels."""
+    return 1.0 if isinstance(forest.leaves, ClassLeaves) else unit_of(y)
+
+
+def out_of_unit(errors: Array, unit: Any) -> Array:
+    """Errors that were squared in a unit, in that of y. They may lie beyond float64."""
+    with np.errstate(over="ignore"):
+        return errors * unit * unit
+
+
+def _row_losses(forest: Forest, means: Array, y: Array, unit: float) -> Array:
     """For mean predictions: 1.0 where any label is wrong, or each row's mean squared error."""
     y = y.reshape(len(y), forest.n_targets)
     if not isinstance(forest.leaves, ClassLeaves):
-        return _answer_losses(forest, means, y)
+        return _answer_losses(forest, means / unit, y / unit)
     if forest.n_outputs == 2 and forest.n_targets == 1:  # argmax is slow along a short axis
         return _answer_losses(forest, means[:, 1:] > means[:, :1], y)
     bounds = pairwise(accumulate(forest.class_counts or (forest.n_outputs,), initial=0))
@@ -42,13 +53,14 @@ def error_curve(
     A classifier may have `tree_weights.says_without_row`, or a way to `decide` on class shares.
     """
     means, losses, curve = RunningMeans(forest, bags.n_rows), np.zeros(bags.n_rows), []
+    unit = error_unit(forest, y)
     for rows in _add_trees(means, backend, forest, X, y, bags, says):
         if decide is None:
-            losses[rows] = row_losses(forest, means.of(rows), y[rows])
+            losses[rows] = _row_losses(forest, means.of(rows), y[rows], unit)
         else:
             losses[rows] = decide(means.of(rows)) != y[rows]
         curve.append(losses.sum() / (np.count_nonzero(means.n_trees) or math.nan))
-    return np.array(curve)
+    return out_of_unit(np.array(curve), unit)
 
 
 def weighted_means(
@@ -78,14 +90,16 @@ def _add_trees(
         yield rows
 
 
-def forest_error(backend: Backend, forest: Forest, X: Array, y: Array, bags: Bags) -> float:
-    """The end of `error_curve`."""
+def forest_error(
+    backend: Backend, forest: Forest, X: Array, y: Array, bags: Bags
+) -> tuple[float, float]:
+    """The end of `error_curve` in its `error_unit`, and that unit."""
     means = RunningMeans(forest, bags.n_rows)
     for arrived in arrivals(backend, forest, X, bags):
         means.add(arrived)
     _check_some(means.n_trees)
-    rows = np.flatnonzero(means.n_trees)
-    return float(row_losses(forest, means.of(rows), y[rows]).mean())
+    rows, unit = np.flatnonzero(means.n_trees), error_unit(forest, y)
+    return float(_row_losses(forest, means.of(rows), y[rows], unit).mean()), unit
 
 
 def tree_errors(backend: Backend, forest: Forest, X: Array, y: Array, bags: Bags) -> Array:
@@ -132,19 +146,15 @@ def residual_correlation(
     backend: Backend, forest: Forest, X: Array, y: Array, bags: Bags
 ) -> tuple[float, float, float]:
     """A regressor's mean root MSE of a tree, the correlation of their residuals, and the bound."""
-    means, answers, y = (
-        RunningMeans(forest, bags.n_rows),
-        leaf_answers(forest),
-        y.reshape(len(y), -1),
-    )
-    unit, errors = unit_of(y), []  # so that no square overflows or vanishes
+    means, unit, errors = RunningMeans(forest, bags.n_rows), error_unit(forest, y), []
+    answers, y = leaf_answers(forest) / unit, y.reshape(len(y), -1) / unit
     for arrived in arrivals(backend, forest, X, bags):
         means.add(arrived)
         if len(arrived.rows):
-            errors.append(np.mean(((answers[arrived.leaves] - y[arrived.rows]) / unit) ** 2))
+            errors.append(np.mean((answers[arrived.leaves] - y[arrived.rows]) ** 2))
     _check_some(means.n_trees)
     rows, root = np.flatnonzero(means.n_trees), float(np.sqrt(errors).mean())
-    correlation = float(np.mean(((means.of(rows) - y[rows]) / unit) ** 2) / (root**2 or math.nan))
+    correlation = float(np.mean((means.of(rows) / unit - y[rows]) ** 2) / (root**2 or math.nan))
     bound = correlation * float(np.mean(errors)) * unit * unit if root else 0.0
     return root * unit, correlation, bound
 
@@ -174,19 +184,22 @@ class Importances(NamedTuple):
     of_trees: Array  # (n_trees, n_features); NaN for a tree that drew every row
     overall: Moments  # (n_features, 1)
     of_parts: Moments  # (n_features, n_parts); see `Shuffled`
+    unit: float  # see `out_of_unit`
 
 
 def importances(
     backend: Backend, forest: Forest, X: Array, y: Array, bags: Bags, seed: int
 ) -> Importances:
     """The rise of each tree's mean loss when a feature is shuffled among its out-of-bag rows."""
-    found = Importances(np.empty((forest.n_trees, forest.n_features)), Moments(), Moments())
-    for tree, (rise, n_rows) in enumerate(shuffles(backend, forest, X, y, bags, seed)):
-        found.of_trees[tree] = rise.sum(axis=1) / (n_rows.sum() or math.nan)
-        found.overall.add(found.of_trees[tree, :, None], n_rows.any(keepdims=True))
-        found.of_parts.add(rise / np.maximum(n_rows, 1), n_rows > 0)
-    _check_some(found.overall.n_trees)
-    return found
+    of_trees = np.empty((forest.n_trees, forest.n_features))
+    overall, of_parts, unit = Moments(), Moments(), 1.0
+    for tree, shuffled in enumerate(shuffles(backend, forest, X, y, bags, seed)):
+        rise, n_rows, unit = shuffled
+        of_trees[tree] = rise.sum(axis=1) / (n_rows.sum() or math.nan)
+        overall.add(of_trees[tree, :, None], n_rows.any(keepdims=True))
+        of_parts.add(rise / np.maximum(n_rows, 1), n_rows > 0)
+    _check_some(overall.n_trees)
+    return Importances(of_trees, overall, of_parts, unit)
 
 
 def _answer_losses(forest: Forest, answers: Array, y: Array) -> Array:

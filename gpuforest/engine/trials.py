@@ -5,6 +5,7 @@ each output if there are several.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import repeat
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -45,6 +46,7 @@ class Shuffled(NamedTuple):
     # any other forest one. The loss is 1 for a row with a wrong label, or its mean squared error.
     rise: Array
     n_rows: Array  # (n_parts,) int64
+    unit: float  # of y, in which errors are squared
 
 
 def arrivals(backend: Backend, forest: Forest, X: Array, bags: Bags) -> Iterator[Arrivals]:
@@ -84,11 +86,11 @@ def shuffles(
         if by_class:
             labels = np.split(y[backend.to_host(trial.rows)], trial.tree_start[1:-1])
             counts = [np.bincount(own, minlength=scoring.n_cells) for own in labels]
-            return list(map(Shuffled, sums.astype(np.float64), counts))
+            return list(map(Shuffled, sums.astype(np.float64), counts, repeat(unit)))
         if scoring.scale:
             sums = (sums[..., :1] + sums[..., 1:] / scoring.scale) / scoring.scale
-            sums = sums / scoring.n_targets * unit * unit
-        return list(map(Shuffled, sums.astype(np.float64), sizes[:, None]))
+            sums = sums / scoring.n_targets
+        return list(map(Shuffled, sums.astype(np.float64), sizes[:, None], repeat(unit)))
 
     tree_cells = max(bags.n_rows, forest.n_features * scoring.n_cells)
     return _tree_by_tree(backend, shuffle, forest.n_trees, tree_cells)

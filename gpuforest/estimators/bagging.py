@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from gpuforest.core.elementwise import Array
@@ -17,7 +16,7 @@ from gpuforest.estimators.clones import (
     shares_of,
     values_of,
 )
-from gpuforest.estimators.faces import Classifier, Regressor
+from gpuforest.estimators.faces import Classifier, Regressor, r_squared
 from gpuforest.estimators.out_of_bag import score_out_of_bag
 from gpuforest.estimators.parameters import (
     documented,
@@ -106,7 +105,7 @@ class BaggingRegressor(Regressor, Bagging):
         return values_of
 
     def _out_of_bag_attributes(self, predicted: Array, training: Training) -> dict[str, Any]:
-        score = score_out_of_bag(predicted, training, r2_score)
+        score = score_out_of_bag(predicted, training, r_squared)
         return {"oob_prediction_": _flat_if_single(predicted), "oob_score_": score}
 
 

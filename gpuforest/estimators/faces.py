@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
 from gpuforest.core.elementwise import Array
+from gpuforest.engine.target import unit_of
 from gpuforest.tables.arrays import device_of, namespace_of, on_host
 from gpuforest.tables.labels import classes_of, likeliest_labels
 from gpuforest.tables.vectors import as_values, as_weight_values, comparable
@@ -45,7 +46,15 @@ class Regressor(RegressorMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R^2 of `predict`."""
-        return _score(r2_score, y, self.predict(X), sample_weight)
+        return _score(r_squared, y, self.predict(X), sample_weight)
+
+
+def r_squared(y: Any, predicted: Array, sample_weight: Any = None) -> float:
+    """scikit-learn's `r2_score`, in a unit in which no square overflows or vanishes."""
+    if not issparse(y) and y.dtype.kind == "f" and y.size and np.isfinite(y).all():
+        unit = max(unit_of(y), unit_of(predicted)) if predicted.any() else unit_of(y)
+        y, predicted = (np.divide(x, unit, dtype=np.float64) for x in (y, predicted))
+    return float(r2_score(y, predicted, sample_weight=sample_weight))
 
 
 def _log(shares: Array) -> Array:

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.metrics import r2_score
 
 from gpuforest.backends.protocol import Backend
 from gpuforest.core.elementwise import Array
@@ -17,6 +16,7 @@ from gpuforest.engine.edit import with_hard_votes
 from gpuforest.engine.grow import Plan
 from gpuforest.engine.predict import mean_prediction
 from gpuforest.estimators.base import Start, explaining_memory, other_data_error
+from gpuforest.estimators.faces import r_squared
 from gpuforest.estimators.members import EnsembleOfMembers, RowDraws, Stage
 from gpuforest.estimators.out_of_bag import predict_out_of_bag, score_out_of_bag
 from gpuforest.estimators.parameters import PARAMETERS, check_parameter
@@ -246,7 +246,7 @@ class ForestRegressor(RegressingTrees, AveragingForest):
         super()._check_plan(start, training, plan, sampling)
 
     def _out_of_bag_attributes(self, predicted: Array, training: Training) -> dict[str, Any]:
-        metric = self.oob_score if callable(self.oob_score) else r2_score
+        metric = self.oob_score if callable(self.oob_score) else r_squared
         score = score_out_of_bag(
             predicted, training, lambda y, means: metric(y, self._per_output(means))
         )

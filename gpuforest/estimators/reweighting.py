@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score
 
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.core.elementwise import Array
@@ -17,6 +17,7 @@ from gpuforest.estimators import training as trainings
 from gpuforest.estimators.base import Fitted, explaining_memory, progress_bar
 from gpuforest.estimators.clones import told_of_levels
 from gpuforest.estimators.committee import TREES_OF_A_ROUND, CommitteeOfAny, Lesson
+from gpuforest.estimators.faces import r_squared
 from gpuforest.estimators.parameters import (
     Parameter,
     check_parameters,
@@ -79,7 +80,7 @@ class AdaBoost(_FittedAttributes, CommitteeOfAny, ABC):
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """`score` after each round."""
-        metric, y = accuracy_score if self._classifies else r2_score, comparable(as_values(y, "y"))
+        metric, y = accuracy_score if self._classifies else r_squared, comparable(as_values(y, "y"))
         weights = read_weights(sample_weight, len(y))
         for predicted in self.staged_predict(X):
             yield float(metric(y, comparable(on_host(predicted)), sample_weight=weights))

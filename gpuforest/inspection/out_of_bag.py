@@ -111,7 +111,8 @@ def oob_permutation_importance(
     if is_classifier(model) and data.y.ndim == 1:
         classes = model.classes_.copy()
         of_classes = [beside(x, data.matrix) for x in found.of_parts.summary()[::2]]
-    overall = found.of_trees.T, mean, deviation, error, z_scores
+    sizes = found.of_trees.T, mean, deviation, error
+    overall = *(diagnostics.out_of_unit(x, found.unit) for x in sizes), z_scores
     return PermutationImportance(
         *(beside(x, data.matrix) for x in overall),  # type: ignore[call-arg]
         np.array(getattr(model, "feature_names_in_", names), dtype=object),

@@ -54,7 +54,7 @@ def tune_max_features(
     )
 
     def errors_on(table: Any, on_progress: Any) -> Array:
-        def error_of(count: int) -> float:
+        def error_of(count: int) -> tuple[float, float]:
             own = replace(plan, rules=plan.rules._replace(max_features=count))
             forest = grow.grow_forest(backend, table, own, trees, on_progress)
             voters = tuned._voters(with_every_class(forest, training))
@@ -67,8 +67,9 @@ def tune_max_features(
         explaining_memory(backend, matrix, "tuning on"),
         backend.scratch(),
     ):
-        errors = errors_on(grow.encode(backend, matrix, plan), on_progress)
-    return Tuning(counts[int(errors.argmin())], np.array(counts), errors)
+        errors, units = errors_on(grow.encode(backend, matrix, plan), on_progress).T
+    best = counts[int(errors.argmin())]
+    return Tuning(best, np.array(counts), diagnostics.out_of_unit(errors, units))
 
 
 def _checked_clone(model: Any) -> Any:

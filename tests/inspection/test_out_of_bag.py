@@ -17,7 +17,12 @@ from gpuforest.core import keys
 from gpuforest.engine import devices, diagnostics
 from gpuforest.engine.bags import Bags
 from gpuforest.engine.sampling import ChosenRows
-from gpuforest.inspection import oob_curve, oob_permutation_importance, strength_correlation
+from gpuforest.inspection import (
+    oob_curve,
+    oob_permutation_importance,
+    strength_correlation,
+    tune_max_features,
+)
 from gpuforest.inspection.training import training_data
 
 RNG = np.random.default_rng(0)
@@ -241,3 +246,20 @@ def test_a_default_fit_notices_any_changed_cell_or_swapped_rows(name):
     for other in changed, swapped:
         with pytest.raises(ValueError, match=f"{name} holds other values"):
             training_data(model, **data | {name: other})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scale", [2.0**-1000, 2.0**510, 2.0**1000])
+def test_the_scale_of_y_changes_only_what_is_in_its_units(scale):
+    def measures(y):
+        model = Regressor(40, oob_score=True, random_state=0).fit(X, y)
+        found = oob_permutation_importance(model, X, y)
+        tuning = tune_max_features(model, X, y, [1, 4])
+        free = [*found.z_scores, model.oob_score_, model.score(X, y), tuning.best]
+        squared = oob_curve(model, X, y), found.importances_mean, found.importances_std
+        return free, np.r_[*squared, tuning.errors]
+
+    (free, squared), (scaled_free, scaled) = measures(VALUES), measures(VALUES * scale)
+    assert scaled_free == free
+    with np.errstate(over="ignore"):
+        assert_array_equal(scaled, squared * scale * scale)

@@ -10,6 +10,7 @@ from gpuforest.core.elementwise import Array, as_float, as_int
 from gpuforest.core.records import Rules
 
 _RANDOM_CUTS = -2  # the number of their key under a node's, which no splitter uses
+_ROWS_PER_BIN = 8  # finer bins cost time, and gain next to nothing along a rough direction
 _N_PROBES = 8  # values that show where the bulk of a node lies
 _REACH = 3  # how far bins go beyond the middle of the probes, in widths of that middle
 _NARROWEST = 2.0**-1000  # a range by which the number of bins can still be divided
@@ -68,8 +69,7 @@ def _even_bins(
     xp, top = nodes.xp, highest
     if is_probed := int(xp.max(nodes.size)) > _N_PROBES:
         lowest, highest = _bulk(nodes, values, is_missing, lowest, highest)
-    few = xp.full_like(nodes.size, rules.small_node_bins)
-    n_bins = as_float(xp.where(nodes.size <= rules.small_node_rows, few, rules.max_bins))
+    n_bins = as_float(xp.clip(nodes.size // _ROWS_PER_BIN, rules.small_node_bins, rules.max_bins))
     if is_probed and xp.any(highest < top):
         values = xp.minimum(values, nodes.spread(highest))
     places = values - nodes.spread(lowest)

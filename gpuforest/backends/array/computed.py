@@ -60,6 +60,10 @@ class ComputedGrower:
         self.xp, self._combine = array_namespace(bag.entries), combine
         self._found = [records.allocate(self.xp, records.SPLITS_DTYPES, 0)]
         self._terms = [Combinations(*self._no_splits(0)[-2:])]
+        # By position, the values of each node's best; None if some search sees only some rows.
+        self._values: Array | None = None
+        if all(x.objective is None or x.objective.counted is None for x in splitter.searches):
+            self._values = self.xp.empty(bag.entries.shape[0], dtype=self.xp.float64)
 
     def split_level(self, level: Level) -> Level:
         xp, level = self.xp, records.select(level, sorting_order(as_int(level.stop - level.start)))
@@ -113,7 +117,13 @@ class ComputedGrower:
             for run in runs(search.n_candidates, 4 * at_once // amounts.nodes.n_elements):
                 self.workers.check()
                 if (found := self._best_of(search, objective, group, run)) is not None:
-                    _keep_better(best, node[some], found)
+                    self._keep_values(group, found[1], _keep_better(best, node[some], found[0]))
+
+    def _keep_values(self, group: Nodes, values: Array, node: Array) -> None:
+        if self._values is not None and node.shape[0]:
+            nodes, won = group.amounts.nodes, Segments.of_sizes(group.amounts.nodes.size[node])
+            values = pick(values, won.count_from(nodes.start[node]))
+            scatter(self._values, won.count_from(group.level.start[node]), values)
 
     def _weighed(self, objective: Objective, level: Level, node: Array) -> Nodes:
         nodes = Segments.of_sizes(level.stop[node] - level.start[node])
@@ -129,7 +139,8 @@ class ComputedGrower:
 
     def _best_of(
         self, search: Search, objective: Objective, group: Nodes, run: slice
-    ) -> Best | None:
+    ) -> tuple[Best, Array] | None:
+        """Each node's best of a run of candidates, and its values."""
         xp, amounts, rules = self.xp, group.amounts, self.rules
         nodes, proposal = amounts.nodes, search.propose(group, run)
         terms = Combinations(
@@ -152,10 +163,10 @@ class ComputedGrower:
         )
 
         cell = nodes.spread(cuts.feature * nodes.n_elements) + xp.arange(nodes.n_elements)
-        bins = pick(binned.bins, cell)
+        bins, values = pick(binned.bins, cell), pick(values, cell)
         won = cuts.feature * nodes.n_segments + xp.arange(nodes.n_segments)
         is_left = (bins != MISSING_BIN) & (bins <= nodes.spread(cuts.last_left_bin))
-        edge = nodes.max(xp.where(is_left, pick(values, cell), -xp.inf))
+        edge = nodes.max(xp.where(is_left, values, -xp.inf))
         threshold = xp.full(nodes.n_segments, xp.nan, dtype=xp.float64)
         if binned.cuts is not None:
             cut = xp.clip(cuts.last_left_bin, 0, binned.cuts.shape[0] - 1)
@@ -163,14 +174,18 @@ class ComputedGrower:
             threshold = xp.where(drawn >= edge, drawn, threshold)
         gain = real_gain(cuts.gain, amounts.weight_scale, amounts.target_scale)
         kept = (xp.take(xp.reshape(x, (-1, terms.n_terms)), won, axis=0) for x in terms)
-        return Best(cuts.score, gain, threshold, edge, cuts.missing_left, *kept)
+        return Best(cuts.score, gain, threshold, edge, cuts.missing_left, *kept), values
 
     def _partition(self, level: Level, best: Best) -> Splits:
         """By the very values and thresholds that a prediction will compare."""
         xp, nodes = self.xp, Segments.of_sizes(level.stop - level.start)
-        entries = pick(self.bag.entries, nodes.count_from(level.start))
-        terms = Combinations(best.feature[None, ...], best.coefficient[None, ...])
-        values = self._combine(self.inputs, nodes, entries & ROW_MASK, level.tree, terms)[0, :]
+        positions = nodes.count_from(level.start)
+        entries = pick(self.bag.entries, positions)
+        if self._values is None:
+            terms = Combinations(best.feature[None, ...], best.coefficient[None, ...])
+            values = self._combine(self.inputs, nodes, entries & ROW_MASK, level.tree, terms)[0, :]
+        else:
+            values = pick(self._values, positions)
         beyond = nodes.min(xp.where(values > nodes.spread(best.edge), values, xp.inf))
         midway = xp.where(beyond < xp.inf, between(best.edge, beyond, 0.5), xp.inf)
         threshold = xp.where(xp.isnan(best.threshold), midway, best.threshold)
@@ -200,8 +215,8 @@ def _take(record: records.Record, which: Array) -> records.Record:
     return type(record)(*(array_namespace(x).take(x, which, axis=0) for x in record))
 
 
-def _keep_better(best: Best, node: Array, found: Best) -> None:
-    """Ties go to the earlier candidate."""
+def _keep_better(best: Best, node: Array, found: Best) -> Array:
+    """Returns the places in `found` that were kept. Ties go to the earlier candidate."""
     xp, better = array_namespace(node), true_places(found.score > best.score[node])
     found = _take(found, better)
     if n_unused := best.feature.shape[1] - found.feature.shape[1]:
@@ -213,3 +228,4 @@ def _keep_better(best: Best, node: Array, found: Best) -> None:
         )
     for kept, new in zip(best, found, strict=True):
         scatter(kept, node[better], new)
+    return better

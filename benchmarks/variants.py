@@ -12,7 +12,7 @@ code is 1 if a speed target is missed.
 import argparse
 import sys
 
-from benchmarks import multiway_variants, oblique_variants, report
+from benchmarks import multiway_variants, oblique_variants, report, reweighted_variants
 from benchmarks.machine import count_cores, describe_machine
 from benchmarks.options import add_common_options, existing_folder, positive_integer
 from benchmarks.variant_trials import (
@@ -28,12 +28,14 @@ from benchmarks.variant_trials import (
 QUALITY: list[Quality] = [
     *multiway_variants.QUALITY,
     *oblique_variants.QUALITY,
+    *reweighted_variants.QUALITY,
 ]
 
 # For example Speed("ObliqueForestClassifier", 20). A peer imports its package when it is made.
 SPEED: list[Speed] = [
     *multiway_variants.SPEED,
     *oblique_variants.SPEED,
+    *reweighted_variants.SPEED,
 ]
 
 TABLES = {

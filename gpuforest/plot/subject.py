@@ -44,10 +44,10 @@ class Subject(NamedTuple):
         model, n_trees, n_kept = self.model, self.description.n_trees or 0, max(1, int(most))
         if n_kept >= n_trees or not isinstance(model, AveragingForest | Bagging | IsolationForest):
             return model, ""
-        part = copy(model)
+        part: Any = copy(model)
         part._fitted = model._fitted._replace(forest=some_trees(model._forest, range(n_kept)))
         if hasattr(model, "tree_weights_"):
-            vars(part)["tree_weights_"] = tree_shares(vars(model)["tree_weights_"][:n_kept])
+            part.tree_weights_ = tree_shares(model.tree_weights_[:n_kept])
         return part, f" To save time, this uses the first {n_kept:,} of {n_trees:,} trees."
 
 

@@ -106,9 +106,7 @@ class FeatureWeightedForestClassifier(_FittedAttributes, OneOutputForest):
                 is_drawn = sampler.counts(backend, tree_keys[some]) > 0
                 amounts = is_drawn.T.astype(np.int32, order="C")
             else:
-                amounts = np.c_[
-                    np.ones(X.shape[0]) if training.weights is None else training.weights
-                ]
+                amounts = _as_counts(training.weights, training.n_rows)[:, None]
             rows = feature_scores.Rows.of(training.target.y, training.target.n_classes, amounts)
             data = table, is_categorical, rows, workers
             if self.feature_weights == "chi2":
@@ -124,6 +122,16 @@ class FeatureWeightedForestClassifier(_FittedAttributes, OneOutputForest):
             chances = weights.of_trees(key[None])[0].astype(np.float64)
             total[weights.features] += chances / chances.sum()
         return super()._own_attributes(job) | {"feature_weights_": total / trees.stop}
+
+
+def _as_counts(weights: Array | None, n_rows: int) -> Array:
+    """Whole numbers are repeats of a row. Other weights have no scale, and so average 1."""
+    if weights is None:
+        return np.ones(n_rows)
+    if weights.max() < 2**31 and np.all(np.floor(weights) == weights):
+        return weights
+    relative = weights / weights.max()
+    return relative / relative.mean()
 
 
 def read_by_feature(given: Any, name: str, schema: Schema) -> Array:

@@ -86,6 +86,13 @@ def test_p_values_are_those_of_scipy_at_any_offset_and_with_gaps(form):
     assert_allclose(found[0], expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("scale", [1e-200, 0.005, 1e200])
+def test_the_scale_of_sample_weights_is_no_evidence(scale):
+    model = FeatureWeightedForestClassifier(1, feature_weights="f_test", bootstrap=False)
+    expected = model.set_params(backend="array").fit(X, Y).feature_weights_
+    assert_allclose(model.fit(X, Y, np.full(200, scale)).feature_weights_, expected)
+
+
 def test_enriched_weights_follow_the_false_discovery_rate():
     weights = np.array([999, 1 / 0.02 - 1, 1 / 0.4 - 1, 0.001])
     found = feature_scores.enriched_weights(np.array([[0, 0.01, 0.3, 1]]))

@@ -43,7 +43,20 @@ def find_family(name: str) -> Family:
             f"There is no estimator {quoted(name)}.{suggestion(name, [*choices, *estimators])} "
             f"Choose from {', '.join(choices)}."
         )
+    check_answers(found[0])
     return {_task_of(estimator): estimator for estimator in found}
+
+
+def has_answers(estimator: type) -> bool:
+    return hasattr(estimator, "predict") or hasattr(estimator, "apply")
+
+
+def check_answers(estimator: type) -> None:
+    if not has_answers(estimator):
+        raise ValueError(
+            f"{estimator.__name__} prepares a table for another model and predicts nothing "
+            "itself. Use it from Python."
+        )
 
 
 def parse_parameters(settings: Sequence[str], shortcuts: Mapping[str, Any]) -> dict[str, Any]:

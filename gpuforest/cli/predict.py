@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.base import is_classifier, is_outlier_detector
 
+from gpuforest.cli.estimators import check_answers
 from gpuforest.cli.messages import note, quoted
 from gpuforest.cli.model import ModelInput, SavedModel
 from gpuforest.cli.numbers import SPACES
@@ -29,6 +30,7 @@ def predict(
     with_probabilities: bool,
 ) -> None:
     estimator = model.estimator
+    check_answers(type(estimator))
     if with_probabilities and not hasattr(estimator, "predict_proba"):
         raise ValueError(
             f"--proba needs a classifier, and the model is {type(estimator).__name__}."

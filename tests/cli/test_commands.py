@@ -18,7 +18,7 @@ import gpuforest
 from benchmarks import workloads
 from gpuforest import cli
 from gpuforest.cli import bench, sources
-from gpuforest.cli.estimators import parse_parameters, public_estimators
+from gpuforest.cli.estimators import has_answers, parse_parameters, public_estimators
 
 FIT = "fit data.csv --out model --trees 20 --drop id"
 FEATURES = ["size", "code", "day", "is_new"]
@@ -103,7 +103,20 @@ def test_the_target_sets_the_task_and_its_values_come_back(run, values, options,
         assert figure("Accuracy", run("evaluate model data.csv").out) == 1
 
 
-@pytest.mark.parametrize("name", public_estimators())
+def test_a_selector_is_refused_with_the_reason(fail):
+    X, y = np.arange(40.0).reshape(20, 2), np.arange(20) % 2
+    Path("rows.csv").write_text("a,b,y\n1,2,0\n")
+    selector = public_estimators()["FeatureCostSelector"](
+        n_estimators=3, backend="array", random_state=0
+    )
+    gpuforest.save(selector.fit(X, y), "chosen")
+    assert "predicts nothing" in fail("predict chosen rows.csv")
+    assert "predicts nothing" in fail("fit rows.csv -t y --out m --estimator FeatureCostSelector")
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, x in public_estimators().items() if has_answers(x)]
+)
 def test_every_estimator_fits_and_predicts(run, table, name):
     for path in "data.csv", "prices.csv":  # ISO dates are the quickest to read
         pd.read_csv(path, dtype=str).assign(day=table.day).to_csv(path, index=False)

@@ -12,11 +12,11 @@ def wide(n_rows: int, seed: int = 0) -> Data:
     return _continuous(n_rows, 2000, np.random.default_rng(seed))
 
 
-def many_classes(n_rows: int, seed: int = 0) -> Data:
-    """100 overlapping Gaussian classes in 32 features."""
+def many_classes(n_rows: int, seed: int = 0, n_classes: int = 100) -> Data:
+    """Overlapping Gaussian classes in 32 features."""
     rng = np.random.default_rng(seed)
-    centres = rng.standard_normal((100, 32), dtype=np.float32)
-    y = rng.integers(100, size=n_rows)
+    centres = rng.standard_normal((n_classes, 32), dtype=np.float32)
+    y = rng.integers(n_classes, size=n_rows)
     return centres[y] + 1.25 * rng.standard_normal((n_rows, 32), dtype=np.float32), y
 
 
@@ -38,12 +38,43 @@ def weighted(
     return *_continuous(n_rows, 28, rng), rng.lognormal(size=n_rows)
 
 
-def missing(n_rows: int, seed: int = 0) -> Data:
+def missing(n_rows: int, seed: int = 0, share: float = 0.2) -> Data:
     """28 continuous features with a fifth of the cells missing at random."""
     rng = np.random.default_rng(seed)
     X, y = _continuous(n_rows, 28, rng)
-    X[rng.random(X.shape, dtype=np.float32) < 0.2] = np.nan
+    X[rng.random(X.shape, dtype=np.float32) < share] = np.nan
     return X, y
+
+
+def narrow(n_rows: int, seed: int = 0) -> Data:
+    """3 continuous features."""
+    X = (rng := np.random.default_rng(seed)).standard_normal((n_rows, 3), dtype=np.float32)
+    return X, (X[:, 0] + X[:, 1] * X[:, 2] + rng.normal(size=n_rows) / 2 > 0).astype(np.int64)
+
+
+def very_wide(n_rows: int, seed: int = 0) -> Data:
+    """5,000 continuous features, of which 16 matter."""
+    return _continuous(n_rows, 5000, np.random.default_rng(seed))
+
+
+def tied(n_rows: int, seed: int = 0) -> Data:
+    """28 features, each rounded to about 7 values."""
+    X, y = _continuous(n_rows, 28, np.random.default_rng(seed))
+    return X.round(), y
+
+
+def ordered(n_rows: int, seed: int = 0) -> Data:
+    """28 continuous features, with the rows sorted by the first, and the last a row number."""
+    X, y = _continuous(n_rows, 28, np.random.default_rng(seed))
+    order = np.argsort(X[:, 0])
+    X, y = X[order], y[order]
+    X[:, -1] = np.arange(n_rows)
+    return X, y
+
+
+def mostly_missing(n_rows: int, seed: int = 0) -> Data:
+    """28 continuous features with four fifths of the cells missing at random."""
+    return missing(n_rows, seed, share=0.8)
 
 
 def sparse(n_rows: int, seed: int = 0) -> Data:

@@ -1,11 +1,9 @@
 """Rate features for a multiway tree. Specification: backends/array/multiway.py"""
 
-from functools import cached_property
-
 import numpy as np
 
-from gpuforest.backends.numba import multiway_presorted
 from gpuforest.backends.numba.compile import inlined, kernel
+from gpuforest.backends.numba.multiway_presorted import Presorted, rate_cuts
 from gpuforest.backends.workers import Workers
 from gpuforest.core.codes import MISSING
 from gpuforest.core.elementwise import Array
@@ -39,22 +37,21 @@ class Rater:
 
     def __init__(self, columns: Columns, workers: Workers) -> None:
         self.columns, self.workers = columns, workers
+        self.presorted = Presorted(columns, workers)
 
     def __call__(self, crowd: Crowd) -> Array:
         columns, n_nodes = self.columns, len(crowd.bounds) - 1
-        (n_features, n_rows), largest = columns.codes.shape, int(np.diff(crowd.bounds).max())
+        n_features, largest = len(columns.codes), int(np.diff(crowd.bounds).max())
         rating = np.zeros((N_PLANES, n_features, n_nodes), dtype=np.int64)
-        seats = multiway_presorted.seats_of(columns, crowd)
-        shortcut = None if seats is None else (self._sorted_rows, seats, np.bincount(crowd.cells))
+        deal = self.presorted.deal(crowd)
+        keys = deal and self.presorted.keys
 
         def rate(features: Array) -> None:
-            classes = _room(largest, 3)
-            if shortcut:
-                cuts, room = (
-                    features[~columns.has_levels[features]],
-                    (_room(n_rows), _room(n_nodes + 1), classes),
-                )
-                multiway_presorted.rate_cuts(columns, crowd, cuts, *shortcut, room, rating)
+            classes = _room(largest + 1, 3)
+            if deal:
+                cuts = features[~columns.has_levels[features]]
+                room = _room(len(crowd.rows) + 1), _room(n_nodes), classes
+                rate_cuts(columns, crowd, cuts, keys, deal, room, rating)
                 features = features[columns.has_levels[features]]
             _rate(columns, crowd, features, _room(2, largest), classes, _room(_N_COUNTS), rating)
 
@@ -64,18 +61,6 @@ class Rater:
         else:
             rate(np.arange(n_features))
         return rating
-
-    @cached_property
-    def _sorted_rows(self) -> Array:
-        codes, n_codes = self.columns.codes, self.columns.n_codes
-        rows = np.empty_like(codes)
-
-        def sort(feature: Array) -> None:
-            counts = np.zeros(n_codes[feature] + 2, dtype=np.int32)
-            multiway_presorted.sort_rows(codes[feature], counts, rows[feature])
-
-        self.workers.map(sort, np.flatnonzero(~self.columns.has_levels))
-        return rows
 
 
 def _room(*shape: int) -> Array:
@@ -125,7 +110,12 @@ def _term(weight: int, whole_terms: Array, scale: Scale) -> int:
     cases = weight >> scale.shift
     if cases << scale.shift == weight and cases < len(whole_terms):
         return whole_terms[_u(cases)]
-    return term(weight, scale.case, scale.term_scale)
+    return _computed_term(weight, scale.case, scale.term_scale)
+
+
+@kernel  # not inlined, or the logarithm is taken even where the table has it
+def _computed_term(weight: int, case: float, term_scale: float) -> int:
+    return term(weight, case, term_scale)
 
 
 @inlined

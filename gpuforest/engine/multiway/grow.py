@@ -52,7 +52,7 @@ def grow_below(draft: Draft, cases: Cases, level: Level, choose: Choose, room: i
     ends = []
     while True:
         features, thresholds = choose(draft, level)
-        values = cases.X[level.entries.rows, level.runs.spread(features)]
+        values = cases.X.take(level.entries.rows * cases.X.shape[1] + level.runs.spread(features))
         limits = level.runs.spread(thresholds)
         branches = np.where(np.isnan(limits) | np.isnan(values), values, values > limits)
         lowest, highest = (end.reduceat(branches, level.runs.start) for end in (np.fmin, np.fmax))

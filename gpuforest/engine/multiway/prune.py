@@ -177,6 +177,10 @@ class _Copy:
 
 
 def _sums(keys: Array, weights: Array) -> tuple[Array, Array]:
+    """The distinct keys, rising, and the weight of each."""
+    if keys.max() < 4 * len(keys):
+        sums = np.bincount(keys, weights)
+        return (found := (sums > 0).nonzero()[0]), sums[found]
     keys, order = sort_with_order(keys)
     first = Segments.of_equal(keys).start
     return keys[first].astype(np.int64), np.add.reduceat(weights[order], first)

@@ -12,6 +12,7 @@ from gpuforest.core.combinations import Inputs, plus_term, scaled
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Combinations, Forest
 from gpuforest.core.sparse import SparseMatrix
+from gpuforest.core.windows import Windows
 
 _WALKS_AT_ONCE = 2**20
 _BLOCK = 128  # rows whose terms are read together, while they are in the cache
@@ -30,7 +31,8 @@ def combine(
         "coefficient": np.ascontiguousarray(terms.coefficient, np.float32),
     }
     sizes = {"n_lines": len(values), "n_nodes": nodes.n_segments, "n_terms": terms.n_terms}
-    _combine(Frame(**arrays, **sizes, values=values, x=np.empty(_BLOCK)), _source(inputs))
+    compute = _combine_stored if isinstance(inputs.X, SparseMatrix) else _combine
+    compute(Frame(**arrays, **sizes, values=values, x=np.empty(_BLOCK)), _source(inputs))
     return values
 
 
@@ -41,7 +43,8 @@ def find_leaves(forest: Forest, X: Array, trees: slice, workers: Workers) -> Arr
     source = _source(Inputs(X, *forest.scaling, ranking_of(forest)))
     lanes = {"row": np.empty(_LANES, np.int64), "split": np.empty(_LANES, np.int64)}
     walk = Frame(**lanes, leaves=leaves, n_rows=X.shape[0], stop=workers.stop)
-    _walk(forest.cached("walk", lambda: _splits(forest)), source, walk, trees.start, trees.stop)
+    step = _walk_stored if isinstance(X, SparseMatrix) else _walk
+    step(forest.cached("walk", lambda: _splits(forest)), source, walk, trees.start, trees.stop)
     workers.check()
     return leaves
 
@@ -93,6 +96,9 @@ def _source(inputs: Inputs) -> Frame:
     X, ranking = inputs.X, inputs.ranking
     if is_sparse := isinstance(X, SparseMatrix):
         fields = {"X": X.values, "row_start": X.row_start, "columns": X.columns}
+        fields["spread"] = np.zeros(X.shape[1], X.dtype)
+    elif isinstance(X, Windows):
+        fields = {"X": X.values, "row_step": X.row_step, "step": 1}
     else:
         X = np.require(X, requirements="A")
         row_step, step = (stride // X.itemsize for stride in X.strides)
@@ -108,16 +114,16 @@ def _source(inputs: Inputs) -> Frame:
 
 
 @only_if("is_sparse", otherwise=0.0)
-def _stored(source: Frame, row: int, feature: int) -> float:
-    low, high = source.row_start[row], source.row_start[row + 1]
-    stop = high
-    while low < high:
-        middle = (low + high) >> 1
-        if source.columns[middle] < feature:
-            low = middle + 1
-        else:
-            high = middle
-    return np.float64(source.X[low]) if low < stop and source.columns[low] == feature else 0.0
+def _stored(source: Frame, feature: int) -> float:
+    """Of the row that is spread out."""
+    return np.float64(source.spread[feature])
+
+
+@inlined
+def _spread(source: Frame, row: int, is_read: bool) -> None:
+    """Write a sparse row out in full, so that a term is one load; or clear it again."""
+    for cell in range(source.row_start[row], source.row_start[row + 1]):
+        source.spread[source.columns[cell]] = source.X[cell] if is_read else 0.0
 
 
 @only_if("is_sparse", is_set=False, otherwise=0.0)
@@ -141,7 +147,7 @@ def _rank(source: Frame, tree: int, feature: int, x: float) -> float:
 
 @inlined
 def _raw(source: Frame, tree: int, row: int, feature: int) -> float:
-    x = _stored(source, row, feature) if source.is_sparse else _cell(source, row, feature)
+    x = _stored(source, feature) if source.is_sparse else _cell(source, row, feature)
     return _rank(source, tree, feature, x) if source.is_ranked else x
 
 
@@ -191,6 +197,43 @@ def _combine(job: Frame, source: Frame) -> None:
 
 
 @kernel
+def _combine_stored(job: Frame, source: Frame) -> None:
+    n_entries = job.bounds[job.n_nodes]
+    for node in range(job.n_nodes):
+        for entry in range(job.bounds[node], job.bounds[node + 1]):
+            tree, row = job.tree[node], job.rows[entry]
+            _spread(source, row, True)
+            for line in range(job.n_lines):
+                first = (line * job.n_nodes + node) * job.n_terms
+                job.values[line * n_entries + entry] = _value(source, job, first, tree, row)
+            _spread(source, row, False)
+
+
+@inlined
+def _child(splits: Frame, source: Frame, split: int, tree: int, row: int) -> int:
+    x = _value(source, splits, split * splits.n_terms, tree, row)
+    right = np.int64(x > splits.threshold[split])
+    if x != x:
+        right = 1 - np.int64(splits.missing_left[split])
+    return splits.children[2 * split + right]
+
+
+@kernel
+def _walk_stored(splits: Frame, source: Frame, walk: Frame, first_tree: int, stop: int) -> None:
+    for row in range(walk.n_rows):
+        if walk.stop[0]:
+            return
+        _spread(source, row, True)
+        for tree in range(first_tree, stop):
+            root = splits.first[tree]
+            child = np.int64(0 if root < splits.first[tree + 1] else ~0)
+            while child >= 0:
+                child = np.int64(_child(splits, source, root + child, tree, row))
+            walk.leaves[(tree - first_tree) * walk.n_rows + row] = ~child
+        _spread(source, row, False)
+
+
+@kernel
 def _walk(splits: Frame, source: Frame, walk: Frame, first_tree: int, stop_tree: int) -> None:
     for tree in range(first_tree, stop_tree):
         root, line = splits.first[tree], (tree - first_tree) * walk.n_rows
@@ -204,11 +247,7 @@ def _walk(splits: Frame, source: Frame, walk: Frame, first_tree: int, stop_tree:
                 n_lanes, n_going = n_going, 0
                 for lane in range(n_lanes):
                     row, split = walk.row[lane], walk.split[lane]
-                    x = _value(source, splits, split * splits.n_terms, tree, row)
-                    right = np.int64(x > splits.threshold[split])
-                    if x != x:
-                        right = 1 - np.int64(splits.missing_left[split])
-                    child = splits.children[2 * split + right]
+                    child = _child(splits, source, split, tree, row)
                     walk.leaves[line + row] = ~child
                     walk.row[n_going], walk.split[n_going] = row, root + child
                     n_going += np.int64(child >= 0)

@@ -11,8 +11,10 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Branches, Combinations, Forest, Leaves
 from gpuforest.core.multiway import Columns, Crowd
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
+from gpuforest.core.planes import Having, Machines, Sides
 from gpuforest.core.records import Bag, Draws, Level, Rules, Splits, Table, Tally, Target
 from gpuforest.core.shap import Paths, Traced
+from gpuforest.core.sparse import SparseMatrix
 from gpuforest.core.trials import Scoring, Trial
 
 
@@ -68,6 +70,14 @@ class Backend(Protocol):
     def combine(
         self, inputs: Inputs, nodes: Segments, rows: Array, tree: Array, terms: Combinations
     ) -> Array: ...
+
+    def count_stored(self, X: SparseMatrix, sides: Sides) -> Having: ...
+
+    def count_upper(self, values: Array, sides: Sides) -> Array: ...
+
+    def gather_cells(self, X: SparseMatrix, sides: Sides, feature: Array) -> SparseMatrix: ...
+
+    def fit_planes(self, machines: Machines) -> Array: ...
 
     def assemble(
         self, table: Table, splits: Splits, tree_start: Array

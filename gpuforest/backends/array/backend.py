@@ -15,6 +15,7 @@ from gpuforest.backends.array import (
     leaves,
     multiway,
     neighbours,
+    planes,
     predict,
     quantiles,
     sample,
@@ -32,6 +33,7 @@ from gpuforest.core.elementwise import Array, indexable
 from gpuforest.core.forest import Branches, Combinations, Forest, Leaves, narrow, widen
 from gpuforest.core.multiway import Columns, Crowd
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
+from gpuforest.core.planes import Having, Machines, Sides
 from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Tally, Target
 from gpuforest.core.shap import Paths, Traced
 from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse
@@ -95,6 +97,18 @@ class ArrayBackend:
         self, inputs: Inputs, nodes: Segments, rows: Array, tree: Array, terms: Combinations
     ) -> Array:
         return combine.combine(inputs, nodes, rows, tree, terms)
+
+    def count_stored(self, X: SparseMatrix, sides: Sides) -> Having:
+        return planes.count_stored(X, sides)
+
+    def count_upper(self, values: Array, sides: Sides) -> Array:
+        return planes.count_upper(values, sides)
+
+    def gather_cells(self, X: SparseMatrix, sides: Sides, feature: Array) -> SparseMatrix:
+        return planes.gather_cells(X, sides, feature)
+
+    def fit_planes(self, machines: Machines) -> Array:
+        return planes.fit_planes(machines)
 
     def assemble(
         self, table: Table, splits: Splits, tree_start: Array

@@ -32,6 +32,22 @@ def scatter_add(n_cells: int, index: Array, values: Array) -> Array:
     return sums
 
 
+def sum_reals(n_cells: int, index: Array, values: Array) -> Array:
+    """Like `scatter_add` for finite float64. A sum depends on nothing but its own values.
+
+    The host adds them in order. A GPU has no order, so it adds in each cell's own fixed point.
+    """
+    if is_on_host(index):
+        sums = np.bincount(indexable(index), indexable(values), n_cells)
+        return _like(index, sums.astype(np.float64, copy=False))
+    xp = array_namespace(index)
+    largest = xp.zeros(n_cells, dtype=xp.float64)
+    _ufuncs(index).maximum.at(largest.view(np.uint64), index, xp.abs(values).view(np.uint64))
+    count = as_float(scatter_add(n_cells, index, xp.ones_like(index)))
+    unit = xp.maximum(largest * count, 2.0**-900) * 2.0**-62
+    return as_float(scatter_add(n_cells, index, as_int(values / pick(unit, index)))) * unit
+
+
 def pick(x: Array, index: Array) -> Array:
     """The elements of the flattened `x` at an index of any shape."""
     return _like(index, indexable(x).take(indexable(index)))

@@ -16,6 +16,7 @@ from gpuforest.backends.numba import (
     leaves,
     multiway,
     neighbours,
+    planes,
     predict,
     quantiles,
     sample,
@@ -32,9 +33,10 @@ from gpuforest.core.forest import Combinations, Forest, Leaves
 from gpuforest.core.layout import layout_shape
 from gpuforest.core.multiway import Columns, Crowd
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
+from gpuforest.core.planes import Having, Machines, Sides
 from gpuforest.core.records import Bag, Draws, Rules, Table, Tally, Target, needs_array_code
 from gpuforest.core.shap import Paths, Traced
-from gpuforest.core.sparse import is_scipy_sparse, row_bytes
+from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse, row_bytes
 from gpuforest.core.trials import Scoring, Trial
 
 
@@ -86,6 +88,18 @@ class NumbaBackend(ArrayBackend):
         self, inputs: Inputs, nodes: Segments, rows: Array, tree: Array, terms: Combinations
     ) -> Array:
         return combine.combine(inputs, nodes, rows, tree, terms)
+
+    def count_stored(self, X: SparseMatrix, sides: Sides) -> Having:
+        return planes.count_stored(X, sides)
+
+    def count_upper(self, values: Array, sides: Sides) -> Array:
+        return planes.count_upper(values, sides)
+
+    def gather_cells(self, X: SparseMatrix, sides: Sides, feature: Array) -> SparseMatrix:
+        return planes.gather_cells(X, sides, feature)
+
+    def fit_planes(self, machines: Machines) -> Array:
+        return planes.fit_planes(machines)
 
     def _guides_of(self, table: Table) -> Frame:
         guides = self._last_guides

@@ -19,6 +19,7 @@ from gpuforest.core import (  # noqa: F401 (FORMULAS)
     keys,
     multiway,
     neighbours,
+    planes,
 )
 from gpuforest.core.elementwise import FORMULAS, Function
 

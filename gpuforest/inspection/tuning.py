@@ -85,6 +85,11 @@ def _checked_clone(model: Any) -> Any:
             f"tune_max_features measures a plain vote out of bag, but a {type(model).__name__} "
             f"{reason}. Use scikit-learn's GridSearchCV."
         )
+    if type(tuned)._grow_trees is not AveragingForest._grow_trees:
+        raise ValueError(
+            f"tune_max_features grows plain trees, which those of a {type(model).__name__} are "
+            "not. Use scikit-learn's GridSearchCV."
+        )
     return tuned
 
 

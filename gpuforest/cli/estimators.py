@@ -14,6 +14,8 @@ from gpuforest.cli.messages import quoted, suggestion
 from gpuforest.cli.target import CLASSIFICATION, REGRESSION
 
 _PACKAGES = ("gpuforest", "gpuforest.variants")
+DETECTOR = "HoughForest"
+NOT_FOR_TABLES = f"A {DETECTOR} reads images, and the command line only tables. Use it from Python."
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 Family = dict[str | None, type]  # by task; None for an estimator that takes no target
@@ -25,7 +27,7 @@ def public_estimators() -> dict[str, type]:
     return {
         name: export
         for name, export in exports.items()
-        if isinstance(export, type) and issubclass(export, BaseEstimator)
+        if isinstance(export, type) and issubclass(export, BaseEstimator) and name != DETECTOR
     }
 
 
@@ -34,6 +36,8 @@ def find_family(name: str) -> Family:
     estimators = public_estimators()
     stems = {full: re.sub("(Classifier|Regressor)$", "", full) for full in estimators}
     key = re.sub("[-_ ]", "", name).lower()
+    if key == DETECTOR.lower():
+        raise ValueError(NOT_FOR_TABLES)
     found = [
         estimators[full] for full, stem in stems.items() if key in (full.lower(), stem.lower())
     ]

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 import gpuforest
 from gpuforest.cli.data import Rows, open_source
+from gpuforest.cli.estimators import DETECTOR, NOT_FOR_TABLES
 from gpuforest.cli.info import check_device
 from gpuforest.cli.messages import note, quoted
 from gpuforest.cli.reading import Reading
@@ -42,6 +43,8 @@ class SavedModel:
     def __init__(self, path: Path, device: str | None = None, n_threads: int | None = None) -> None:
         check_is_file(path)
         self.estimator = gpuforest.load(path)
+        if type(self.estimator).__name__ == DETECTOR:
+            raise ValueError(NOT_FOR_TABLES)
         kept = read_notes(path).get(_NOTES_KEY, {})
         self.notes = Notes(**{name: kept[name] for name in Notes._fields if name in kept})
         self.schema = schema_of(self.estimator)

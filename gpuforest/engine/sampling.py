@@ -10,7 +10,7 @@ from array_api_compat import array_namespace
 from gpuforest.backends.protocol import Backend
 from gpuforest.core import keys
 from gpuforest.core.elementwise import Array, as_int
-from gpuforest.core.records import Draws
+from gpuforest.core.records import ROW_MASK, Draws
 from gpuforest.engine.target import unit_weights
 
 
@@ -138,6 +138,18 @@ class AllRows:
         n_trees = len(tree_keys)
         entries = backend.xp.tile(backend.to_device(self._entries), (n_trees,))
         return entries, np.arange(n_trees + 1, dtype=np.int64) * self.n_entries
+
+
+class Within:
+    """Another sampler's draws, among only these rising host rows."""
+
+    def __init__(self, rows: Array, sampler: RowSampler) -> None:
+        self.n_entries, self._rows, self._sampler = sampler.n_entries, rows, sampler
+
+    def entries(self, backend: Backend, tree_keys: Array) -> tuple[Array, Array]:
+        entries, tree_start = self._sampler.entries(backend, tree_keys)
+        rows = backend.xp.take(backend.to_device(self._rows), entries & ROW_MASK)
+        return backend.to_device(entries & ~ROW_MASK | rows), tree_start
 
 
 class ChosenRows:

@@ -132,12 +132,7 @@ class TreeModel(_FittedAttributes, BaseEstimator):
 
     def _walk_matrix(self, step: Step, forest: Forest, X: Array, cost: int = 1) -> Array:
         """`cost` is the work of `step`, in plain walks of X."""
-        for name in "device", "backend", "n_jobs":  # they may be set after the fit
-            check_parameter(self, name, PARAMETERS[name])
-        device = self.device
-        if device.startswith("cuda") and devices.why_no_gpu():
-            device = "cpu"  # the model was fitted elsewhere
-        backend = devices.predict_backend(device, self.backend, self.n_jobs, X, forest, cost)
+        backend = backend_for_walk(self, X, forest, cost)
         try:
             return step(backend, forest, devices.readable_by(backend, X))
         except MemoryError as error:
@@ -218,6 +213,15 @@ def require_two_way_splits(model: Any, caller: str) -> None:
             f"{caller} needs trees whose nodes send each row down one of two branches, which "
             f"{type(model).__name__} does not grow."
         )
+
+
+def backend_for_walk(model: Any, X: Array, forest: Forest, cost: int = 1) -> Backend:
+    for name in "device", "backend", "n_jobs":  # they may be set after the fit
+        check_parameter(model, name, PARAMETERS[name])
+    device = model.device
+    if device.startswith("cuda") and devices.why_no_gpu():
+        device = "cpu"  # the model was fitted elsewhere
+    return devices.predict_backend(device, model.backend, model.n_jobs, X, forest, cost)
 
 
 def other_data_error(difference: str) -> ValueError:

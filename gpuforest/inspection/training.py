@@ -79,6 +79,11 @@ def _bags_of(model: Any) -> tuple[Array | None, Bags]:
         stages = [(stage.trees, stage.draws) for stage in model._stages]
     first = stages[0][1]
     if not all(np.array_equal(draws.rows, first.rows) for _, draws in stages):
+        if flaw := getattr(model, "_out_of_bag_flaw", None):
+            raise ValueError(
+                f"This {type(model).__name__} {flaw}, so its trees have no training rows in "
+                "common. Use its oob_score=True, held-out rows, or oob=False where there is one."
+            )
         raise ValueError(
             "The classes of zero weight changed between the fits of this warm start, so its trees "
             "have no training rows in common. Fit it afresh."

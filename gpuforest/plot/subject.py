@@ -44,6 +44,8 @@ class Subject(NamedTuple):
         model, n_trees, n_kept = self.model, self.description.n_trees or 0, max(1, int(most))
         if n_kept >= n_trees or not isinstance(model, AveragingForest | Bagging | IsolationForest):
             return model, ""
+        if hasattr(model, "tree_clusters_"):  # its first trees know only one cluster
+            return model, ""
         part: Any = copy(model)
         part._fitted = model._fitted._replace(forest=some_trees(model._forest, range(n_kept)))
         if hasattr(model, "tree_weights_"):

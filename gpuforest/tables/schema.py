@@ -132,6 +132,8 @@ class Schema:
 def schema_of(model: Any) -> Schema:
     """The schema of a fitted estimator, or of one of its `estimators_`."""
     check_is_fitted(model)
+    if not hasattr(model, "n_features_in_"):
+        raise TypeError(f"This needs a model of a table, which a {type(model).__name__} is not.")
     schema = getattr(model, "_schema", None)
     return schema or Schema.of_numbers(
         model.n_features_in_, getattr(model, "feature_names_in_", None)

@@ -5,6 +5,9 @@ from typing import Any
 
 # Each name is imported on first use, from the module that it is listed under.
 _EXPORTS: dict[str, tuple[str, ...]] = {
+    "cluster": ("ClusterForestClassifier",),
+    "hough": ("HoughForest",),
+    "texter": ("ForesTexterClassifier",),
     "oblique": ("ObliqueForestClassifier", "ObliqueForestRegressor"),
     "rotation": ("RotationForestClassifier", "RotationForestRegressor"),
     "subspace": ("RandomSubspaceClassifier", "RandomSubspaceRegressor"),

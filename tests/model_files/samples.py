@@ -137,6 +137,12 @@ _VARIED = {
     "frame-sums": (variants.ObliqueForestRegressor, {"n_combined": 4}, _LONG),
     "frame-c45": (variants.C45Classifier, {"confidence": None, "min_cases": 1}, {"X": FRAME}),
     "frame-id3": (variants.ID3Classifier, {}, {"X": FRAME, "y": _ROWS % 7 % 3}),
+    "text": (variants.ForesTexterClassifier, {"C": 0.5}, {"X": sparse.csr_array(X.clip(0))}),
+    "frame-clusters": (
+        variants.ClusterForestClassifier,
+        {"min_cluster_size": 5, "gate": "hard", "oob_score": True},
+        {"X": FRAME, "sample_weight": WEIGHTS},
+    ),
     "tree-start": (gf.GradientBoostingRegressor, {"init": _tree()}, {}),
 }
 CASES = {name: (cls, {}, {}) for name, cls in public_estimators().items()} | _VARIED
@@ -148,6 +154,8 @@ def arguments_of(case):
 
 
 def fit(model, case):
+    if isinstance(model, variants.HoughForest):
+        return model.fit_patches(X, LABELS > 0, X[:, :2])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
         return model.fit(**arguments_of(case))
@@ -159,6 +167,10 @@ def fitted(case, **parameters):
     small = {"n_estimators": 3, "max_depth": 3, "random_state": 0, "backend": "array"}
     taken = {name: x for name, x in small.items() if name in cls().get_params()}
     return fit(cls(**taken | own | parameters), case)
+
+
+def can_grow(model):
+    return hasattr(model, "warm_start") and not isinstance(model, variants.ClusterForestClassifier)
 
 
 def grown(model, case):

@@ -15,7 +15,7 @@ from gpuforest.io.model_file import read_notes
 from gpuforest.io.model_file.container import VERSION, read_file
 from gpuforest.io.model_file.kinds import KINDS
 from model_files.golden import FOLDER, answers_path, model_path
-from model_files.samples import CASES, arguments_of, grown, public_estimators, seen
+from model_files.samples import CASES, arguments_of, can_grow, grown, public_estimators, seen
 
 PATHS = sorted(FOLDER.glob("*/*.model"))
 
@@ -40,7 +40,7 @@ def test_an_old_file_answers_as_it_did_and_can_be_warm_started(path):
             assert np.allclose(found[name], expected, rtol=1e-12, atol=1e-14, equal_nan=True), name
         else:
             assert found[name].tolist() == expected, name
-    if hasattr(model, "warm_start"):
+    if can_grow(model):
         assert len(grown(model, case)) == 4
 
 

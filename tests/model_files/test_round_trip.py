@@ -35,6 +35,7 @@ from model_files.samples import (
     X,
     arguments_of,
     assert_alike,
+    can_grow,
     fitted,
     grown,
 )
@@ -61,7 +62,7 @@ def test_a_loaded_model_is_whole(case, device, path):
     gf.save(pickle.loads(pickle.dumps(loaded)), path)
     assert path.read_bytes() == content
     assert_alike(loaded, model, table)
-    if hasattr(model, "warm_start"):
+    if can_grow(model):
         gf.save(grown(loaded, case), path)
         content = path.read_bytes()
         gf.save(grown(model, case), path)

@@ -9,6 +9,7 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from gpuforest.io.model_file import (
+    computed,  # noqa: F401 (registers its kinds)
     multiway,  # noqa: F401 (registers its kinds)
     reweighted,  # noqa: F401 (registers its kinds)
 )

@@ -1,0 +1,46 @@
+"""The tests of a Hough forest, and its two objectives."""
+
+from gpuforest.backends.array.proposals import Nodes, Objective, Proposal, Search, Splitter
+from gpuforest.core import criteria, keys
+from gpuforest.core.elementwise import Array
+from gpuforest.engine.target import real_target
+
+_COIN, _TESTS = keys.FIRST_CUT, keys.FIRST_CUT + 1
+_LEAST_BACKGROUND = 20  # one patch in so many, or the node turns to the offsets
+_OFFSET_LEVELS = 2  # the last ones
+
+
+def pair_splitter(
+    patch_shape: tuple[int, ...], n_tests: int, max_depth: int, is_object: Array, offsets: Array
+) -> Splitter:
+    """For the class target `is_object`. A patch is (height, width, n_channels), or (n_columns,).
+
+    A node that its own objective cannot split tries the other.
+    """
+    n_channels = patch_shape[2] if len(patch_shape) == 3 else 1
+
+    def propose(nodes: Nodes, lines: slice) -> Proposal:
+        xp, n_places = nodes.amounts.nodes.xp, nodes.n_pooled // n_channels
+        line = xp.arange(lines.start, lines.stop)[:, None]
+        key = keys.derive(keys.derive_for(nodes.level.key, _TESTS), line)
+        test = keys.below(key, n_channels * n_places * (n_places - 1))
+        channel, pair = test % n_channels, test // n_channels
+        first, gap = pair % n_places, pair // n_places + 1
+        feature = xp.stack([first, (first + gap) % n_places], axis=-1) * n_channels
+        signs = xp.broadcast_to(xp.asarray([1.0, -1.0], dtype=xp.float32), feature.shape)
+        return Proposal(feature + channel[..., None], signs)
+
+    def wants_classes(nodes: Nodes) -> Array:
+        of_nodes, level = nodes.amounts.nodes, nodes.level
+        n_background = of_nodes.size - of_nodes.sum(nodes.amounts.value[0, :])
+        is_free = n_background * _LEAST_BACKGROUND >= of_nodes.size
+        is_free &= level.depth < max_depth - _OFFSET_LEVELS
+        return is_free & (keys.derive_for(level.key, _COIN) < 0)
+
+    by_offsets = Objective(real_target(offsets), criteria.SQUARED_ERROR, counted=is_object)
+    searches = (
+        Search(propose, n_tests, applies=wants_classes),
+        Search(propose, n_tests, objective=by_offsets),
+        Search(propose, n_tests, applies=lambda nodes: ~wants_classes(nodes)),
+    )
+    return Splitter(searches, 2)

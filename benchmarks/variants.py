@@ -12,7 +12,13 @@ code is 1 if a speed target is missed.
 import argparse
 import sys
 
-from benchmarks import multiway_variants, oblique_variants, report, reweighted_variants
+from benchmarks import (
+    computed_variants,
+    multiway_variants,
+    oblique_variants,
+    report,
+    reweighted_variants,
+)
 from benchmarks.machine import count_cores, describe_machine
 from benchmarks.options import add_common_options, existing_folder, positive_integer
 from benchmarks.variant_trials import (
@@ -29,6 +35,7 @@ QUALITY: list[Quality] = [
     *multiway_variants.QUALITY,
     *oblique_variants.QUALITY,
     *reweighted_variants.QUALITY,
+    *computed_variants.QUALITY,
 ]
 
 # For example Speed("ObliqueForestClassifier", 20). A peer imports its package when it is made.
@@ -36,6 +43,7 @@ SPEED: list[Speed] = [
     *multiway_variants.SPEED,
     *oblique_variants.SPEED,
     *reweighted_variants.SPEED,
+    *computed_variants.SPEED,
 ]
 
 TABLES = {

@@ -49,6 +49,7 @@ def importances(
     else:
         found = inspection.oob_permutation_importance(model, X, y)
         sizes, errors = on_host(found.importances_mean), on_host(found.standard_errors)
+        check_finite(sizes)
         label = f"rise in out-of-bag {error_name(model)} when shuffled"
     top = np.argsort(-sizes, kind="stable")[:max_features]
     ax = _feature_axes(ax, schema_of(model), top)
@@ -60,6 +61,7 @@ def importances(
 def oob_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the out-of-bag error of the first 1, 2, ... trees. X and y are the training data."""
     errors = on_host(inspection.oob_curve(model, X, y))
+    check_finite(errors)
     ax = axes_for(ax, height=3.6)
     ax.plot(np.arange(1, len(errors) + 1), errors, color=BLUE, marker="o" * (len(errors) < 20))
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
@@ -114,6 +116,11 @@ def shap_summary(
         title="\n".join(filter(None, [str(sample).capitalize(), _top_of(top, len(sizes))])),
     )
     return ax
+
+
+def check_finite(errors: Array) -> None:
+    if np.isinf(errors).any():
+        raise ValueError("The squared errors lie beyond the range of float64. Scale y down.")
 
 
 def error_name(model: Any) -> str:

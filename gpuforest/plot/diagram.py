@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import FancyBboxPatch
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 from gpuforest.core.elementwise import Array
@@ -50,7 +51,7 @@ def tree(
     ax.set(xlim=(0, size[0]), ylim=(size[1], 0), aspect="equal")
     ax.set_axis_off()
     ax.apply_aspect()
-    scale = ax.bbox.width * 72 / ax.figure.dpi / size[0]
+    scale = _scale_of(ax)
 
     ends = np.stack([left + widths, middle], axis=1)
     elbows = [
@@ -58,7 +59,7 @@ def tree(
         for n, (p, y) in enumerate(zip((node.parent for node in nodes), middle, strict=True))
     ]
     ax.add_collection(LineCollection(elbows[1:], colors=GREY, linewidths=scale), autolim=False)
-    texts = [ax.text(_GAP, _TITLE / 2, title, size=_FONT * scale, va="center")]
+    texts = [_ScaledText(_GAP, _TITLE / 2, title, va="center")]
     for node, box, x, y, width, height in zip(
         nodes, lines, left, middle, widths, heights, strict=True
     ):
@@ -66,12 +67,25 @@ def tree(
         frame.set(fc=node_colour(node), ec=GREY, lw=0.7 * scale, ls="--" if node.omitted else "-")
         ax.add_artist(frame)
         tops = y + _LINE * (np.arange(len(box)) - len(box) / 2 + 0.75)
-        texts += [
-            ax.text(x + _PADDING, top, line, size=_FONT * scale)
-            for top, line in zip(tops, box, strict=True)
-        ]
+        texts += [_ScaledText(x + _PADDING, top, line) for top, line in zip(tops, box, strict=True)]
+    for text in texts:
+        text.set(size=_FONT * scale, in_layout=False)
+        ax.add_artist(text)
     keep_as_text(texts)
     return ax
+
+
+class _ScaledText(Text):
+    """Grows and shrinks with the boxes, when a layout or a window resizes the axes."""
+
+    def draw(self, renderer: Any) -> None:
+        self.set_fontsize(_FONT * _scale_of(self.axes))
+        super().draw(renderer)
+
+
+def _scale_of(ax: Any) -> float:
+    """The points on the page for each of the diagram's."""
+    return ax.bbox.width * 72 / ax.figure.dpi / abs(ax.viewLim.width)
 
 
 def _width(line: str, font: FontProperties) -> float:

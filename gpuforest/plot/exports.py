@@ -102,7 +102,7 @@ def box_lines(node: Shown, width: int) -> list[str]:
 def _wrapped(text: str, width: int) -> list[str]:
     """An operator stays with its number, and a count with its noun."""
     lines: list[str] = []
-    for word in re.split(r"(?<![<>=])(?<! or) (?!rows?$)", text):
+    for word in re.split(r"(?<! [<>])(?<! [<>]=)(?<! or) (?!rows?$)", text):
         word = shortened(word, 2 * width)
         if lines and width_of(lines[-1] + word) < width:
             lines[-1] += f" {word}"

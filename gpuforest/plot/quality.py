@@ -5,11 +5,13 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 from sklearn.base import is_classifier
-from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
+from sklearn.metrics import mean_absolute_error, root_mean_squared_error
 
 from gpuforest.core.elementwise import Array
 from gpuforest.engine.predict import out_of_bag_prediction
 from gpuforest.engine.sampling import CountingSampler
+from gpuforest.engine.target import unit_of
+from gpuforest.estimators.faces import r_squared
 from gpuforest.estimators.training import kept
 from gpuforest.inspection.rows import Sample, labels_of, reading_numbers, sampled_rows
 from gpuforest.inspection.wording import counted, number, shortened
@@ -124,10 +126,12 @@ def _share(part: int, whole: int) -> str:
 
 
 def _of_quantity(actual: Array, predicted: Array) -> str:
+    unit = unit_of(np.append(actual, predicted))  # so that no square overflows or vanishes
+    scaled = actual / unit, predicted / unit
     scores = [
-        ("R²", f"{r2_score(actual, predicted):.4f}" if np.ptp(actual) else "undefined"),
-        ("Root mean squared error", number(root_mean_squared_error(actual, predicted))),
-        ("Mean absolute error", number(mean_absolute_error(actual, predicted))),
+        ("R²", f"{r_squared(actual, predicted):.4f}" if np.ptp(actual) else "undefined"),
+        ("Root mean squared error", number(unit * root_mean_squared_error(*scaled))),
+        ("Mean absolute error", number(unit * mean_absolute_error(*scaled))),
     ]
     dots = Sample(None, sampled_rows(len(actual), _MOST_DOTS), len(actual))
 

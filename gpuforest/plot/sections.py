@@ -56,6 +56,7 @@ def permutation_importance(subject: Subject) -> str:
     model, cut = subject.first_trees(max(2, MOST_SHUFFLED_WALKS / n_rows))
     with unless_refused():
         found = inspection.oob_permutation_importance(model, subject.X, subject.y)
+        charts.check_finite(on_host(found.importances_mean))
     means, errors = on_host(found.importances_mean), on_host(found.standard_errors)
     top, schema = np.argsort(-means, kind="stable")[:MOST_FEATURES], subject.description.schema
     rows = [[feature_name(schema, f), number(errors[f], 2), number(means[f], 3)] for f in top]

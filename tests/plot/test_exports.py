@@ -257,3 +257,9 @@ def test_bad_arguments_are_named():
     for name, value in ("index", 3), ("max_depth", -1), ("max_leaves", 0), ("max_levels", 1.5):
         with pytest.raises(ValueError, match=f"{name} must .* Got {value}"):
             export_text(model, **{name: value})
+
+
+def test_a_name_that_ends_like_an_operator_wraps_like_any_other():
+    X = pd.DataFrame({"<" + "n" * 76 + ">": [0.0, 1.0]})
+    dot = plot.export_graphviz(gf.DecisionTreeClassifier().fit(X, [0, 1]))
+    assert f"{X.columns[0]}\\n<= 0.5" in dot

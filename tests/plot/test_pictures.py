@@ -43,8 +43,10 @@ def printed(names):
 
 
 def test_a_trees_text_stays_in_boxes_that_do_not_overlap(forest):
-    for given in None, plt.subplots(figsize=(9, 7))[1]:
+    for given in None, plt.subplots(figsize=(18, 14))[1]:
         ax = plot.tree(forest, 1, ax=given)
+        if given:  # as a layout would, once the other axes are filled
+            ax.set_position((0.1, 0.1, 0.4, 0.4))
         assert "tree 1 of 12" in drawn_text(ax)
         boxes = [patch.get_window_extent() for patch in ax.patches]
         assert len(boxes) == 19

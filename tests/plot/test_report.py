@@ -15,7 +15,7 @@ import gpuforest as gf
 from gpuforest.cli import main
 from gpuforest.inspection import ProximityImputer, describe
 from gpuforest.plot import canvas, quality, report, sections
-from gpuforest.plot.subject import subject_of
+from gpuforest.plot.subject import LeftOutError, subject_of
 
 
 class Page(HTMLParser):
@@ -177,3 +177,17 @@ def test_the_command_recognises_the_training_file(awkward, tmp_path, monkeypatch
     capfd.readouterr()
     assert run("report a.model rows.csv -o rows.csv") == 1
     assert "is the input" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("scale", [2.0**-1000, 2.0**1000])
+def test_the_scale_of_y_spoils_no_figure(scale):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    model = gf.RandomForestRegressor(30, oob_score=True, random_state=0).fit(X, X[:, 0] * scale)
+    subject = subject_of(model, describe(model), X, X[:, 0] * scale)
+    error = np.sqrt(np.mean((model.oob_prediction_ / scale - X[:, 0]) ** 2)) * scale
+    texts = Page(quality.predictions(subject)).texts[""]
+    assert texts[2] == f"{model.oob_score_:.4f}"
+    assert float(texts[4]) == pytest.approx(error, rel=1e-3, abs=0)
+    for write in (sections.permutation_importance, sections.out_of_bag_error) * (scale > 1):
+        with pytest.raises(LeftOutError, match="beyond the range of float64"):
+            write(subject)

@@ -101,7 +101,10 @@ class HoughForest(_FittedAttributes, BaseEstimator):
             "For each object, how many patches `fit` draws on objects and as many on the image's "
             "background. An image without objects gives that many.",
         ),
-        "n_tests": Parameter(_COUNT, "How many random pairs of pixels a node chooses from."),
+        "n_tests": Parameter(
+            _COUNT,
+            "How many random pairs of pixels a node chooses from; all, if there are no more.",
+        ),
         "n_thresholds": Parameter(integers(1, 4096), "The random thresholds tried for each pair."),
         "max_depth": Parameter(_COUNT, "The most splits between a root and a leaf."),
         "min_samples_split": Parameter(integers(2, 2**30), "The fewest patches in a split node."),

@@ -1,5 +1,7 @@
 """The tests of a Hough forest, and its two objectives."""
 
+import math
+
 from gpuforest.backends.array.proposals import Nodes, Objective, Proposal, Search, Splitter
 from gpuforest.core import criteria, keys
 from gpuforest.core.elementwise import Array
@@ -17,13 +19,16 @@ def pair_splitter(
 
     A node that its own objective cannot split tries the other.
     """
-    n_channels = patch_shape[2] if len(patch_shape) == 3 else 1
+    n_places, n_channels = math.prod(patch_shape[:2]), math.prod(patch_shape[2:])
+    n_distinct = n_channels * n_places * (n_places - 1) // 2
+    n_tests = min(n_tests, n_distinct)
 
     def propose(nodes: Nodes, lines: slice) -> Proposal:
-        xp, n_places = nodes.amounts.nodes.xp, nodes.n_pooled // n_channels
+        xp = nodes.amounts.nodes.xp
         line = xp.arange(lines.start, lines.stop)[:, None]
         key = keys.derive(keys.derive_for(nodes.level.key, _TESTS), line)
-        test = keys.below(key, n_channels * n_places * (n_places - 1))
+        test = keys.below(key, n_distinct) if n_tests < n_distinct else line + 0 * key
+        # Around a ring of the places, gaps of up to half its length give each pair once.
         channel, pair = test % n_channels, test // n_channels
         first, gap = pair % n_places, pair // n_places + 1
         feature = xp.stack([first, (first + gap) % n_places], axis=-1) * n_channels

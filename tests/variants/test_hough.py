@@ -1,6 +1,7 @@
 """The Hough forest."""
 
 import doctest
+import itertools
 import pickle
 from copy import copy
 
@@ -112,6 +113,17 @@ def test_a_coin_picks_the_objective_but_for_scarce_background_and_the_last_level
     channels = forest.combinations.feature[forest.split_start[:-1]] % 2
     assert_array_equal(channels[:, 0], channels[:, 1])
     assert np.mean(channels == 0) == pytest.approx(share, abs=0.15 * (share > 0))
+
+
+@pytest.mark.parametrize("n_columns", [4, 5])
+def test_a_narrow_table_has_every_pair_tried(n_columns):
+    noise = np.random.default_rng(0).normal(size=(40, n_columns))
+    y = np.arange(40) % 2
+    for pair in itertools.combinations(range(n_columns), 2):
+        X = noise.copy()
+        X[:, pair[1]] = X[:, pair[0]] + y / 100
+        model = HoughForest(1, max_depth=1, random_state=0).fit_patches(X, y, np.zeros((40, 2)))
+        assert_array_equal(model.predict_proba(X)[:, 1], y)
 
 
 def test_nodes_of_only_object_keep_splitting_down_to_twenty_patches():

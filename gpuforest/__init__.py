@@ -1,7 +1,8 @@
 """Random forests for large tables, on CUDA and on the CPU."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from gpuforest._exports import on_demand
 
 if TYPE_CHECKING:
     from gpuforest.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
@@ -53,16 +54,4 @@ _EXPORTS = {
     "io.onnx.export": ("to_onnx",),
     "io.scikit": ("to_sklearn",),
 }
-_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = list(_MODULE_OF)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
-    return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__all__, __getattr__, __dir__ = on_demand(globals(), _EXPORTS)

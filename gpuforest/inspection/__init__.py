@@ -1,7 +1,6 @@
 """What a fitted model tells besides its predictions."""
 
-from importlib import import_module
-from typing import Any
+from gpuforest._exports import on_demand
 
 # Each name is imported on first use, from the module that it is listed under.
 _EXPORTS: dict[str, tuple[str, ...]] = {
@@ -13,16 +12,4 @@ _EXPORTS: dict[str, tuple[str, ...]] = {
     "out_of_bag": ("oob_curve", "oob_permutation_importance", "strength_correlation"),
     "tuning": ("tune_max_features",),
 }
-_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = list(_MODULE_OF)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
-    return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__all__, __getattr__, __dir__ = on_demand(globals(), _EXPORTS)

@@ -1,4 +1,4 @@
-"""Random forests and Extra Trees on the CPU, on shapes and kinds of input that stray from the usual.
+"""Random forests and Extra Trees on the CPU, on unusual shapes and kinds of input.
 
     python -m benchmarks.survey [--only TEXT]... [--models random_forest] [--threads 2]
 

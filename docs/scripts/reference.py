@@ -16,7 +16,7 @@ MODULES = ("", ".inspection", ".plot", ".variants", ".dask")
 INTRODUCTION = """# API reference
 
 Made from the docstrings by `python docs/scripts/reference.py`. Estimators also have scikit-learn's
-`get_params`, `set_params` and `score`. Their [parameters](#parameters) are described once, at the end.
+`get_params`, `set_params` and `score`. Their [parameters](#parameters) are described at the end.
 """
 
 

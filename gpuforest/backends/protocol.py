@@ -12,7 +12,7 @@ from gpuforest.core.forest import Branches, Combinations, Forest, Leaves
 from gpuforest.core.multiway import Columns, Crowd
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.planes import Having, Machines, Sides
-from gpuforest.core.records import Bag, Draws, Level, Rules, Splits, Table, Tally, Target
+from gpuforest.core.records import Bag, Draws, Level, Room, Rules, Splits, Table, Tally, Target
 from gpuforest.core.shap import Paths, Traced
 from gpuforest.core.sparse import SparseMatrix
 from gpuforest.core.trials import Scoring, Trial
@@ -50,6 +50,26 @@ class Backend(Protocol):
 
         A job that `leaves_arrays` on the device for the caller allocates as the caller does.
         """
+
+    def free_bytes(self) -> int:
+        """What the job could still allocate."""
+
+    def on_host(self) -> "Backend":
+        """A CPU backend, for the steps that the device has no room for."""
+
+    def code_bytes(self, n_features: int, is_wide: bool) -> int:
+        """What the codes of a dense row take, at least. `is_wide` allows codes of 32 bits."""
+
+    def tree_bytes(
+        self, n_rows: int, n_entries: int, n_splits: int, target: Target, rules: Rules
+    ) -> Room:
+        """What growing one tree of up to `n_splits` takes, beside the table."""
+
+    def has_room_to_encode(self, X: Array, max_codes: int) -> bool:
+        """Given that there is room for the codes."""
+
+    def tree_groups(self, forest: Forest, X: Array) -> list[slice]:
+        """Runs of trees that there is room to `prepare` together."""
 
     def trees_per_batch(self, n_rows: int, n_entries: int, target: Target, rules: Rules) -> int:
         """How many trees to grow together, each on about `n_entries` of `n_rows` rows."""
@@ -101,6 +121,12 @@ class Backend(Protocol):
 
     def keep(self, batch: Forest) -> Forest:
         """A finished batch, in the memory and the types that it is to stay in."""
+
+    def holds(self, batch: Forest) -> bool:
+        """Whether a kept batch takes memory that moving it to the host would free."""
+
+    def evicted(self, batch: Forest) -> Forest:
+        """A kept batch on the host. `join` takes these too."""
 
     def join(self, batches: list[Forest]) -> Forest:
         """The trees of kept batches as one forest."""

@@ -34,7 +34,9 @@ class Workers:
         if self.stop[0]:
             raise StoppedError
 
-    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map(
+        self, task: Callable[[Item], Result], items: Iterable[Item], most_threads: int | None = None
+    ) -> list[Result]:
         """The results of `task` in the order of `items`, or the first error that it raised."""
         if self.n_threads == 0:
             return [task(item) for item in items]
@@ -51,7 +53,7 @@ class Workers:
                 errors.append(error)
                 self.stop[0] = 1
 
-        self._run(work, min(self.n_threads, len(waiting)))
+        self._run(work, min(self.n_threads, len(waiting), most_threads or len(waiting)))
         if errors:
             raise min(errors, key=lambda error: isinstance(error, StoppedError))
         return results

@@ -237,6 +237,21 @@ class Forest:
         return self.leaf_start - np.arange(self.n_trees + 1)
 
     @property
+    def records(self) -> list[Any]:
+        """Those with a row for each split, leaf or cell."""
+        return [x for x in (self.branches, self.leaves, self.stated, self.combinations) if x]
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(int(column.nbytes) for record in self.records for column in record)
+
+    @property
+    def n_wide_bytes(self) -> int:
+        """With every array in its full type, as on a device."""
+        columns = (zip(x, _FULL_DTYPES[type(x)], strict=True) for x in self.records)
+        return sum(x.size * np.dtype(dtype).itemsize for pairs in columns for x, dtype in pairs)
+
+    @property
     def is_on_host(self) -> bool:
         return self._to_host is None
 
@@ -258,6 +273,9 @@ class Forest:
                 if name not in self._cache:
                     self._cache[name] = derive()
         return self._cache[name]
+
+    def is_cached(self, name: Hashable) -> bool:
+        return name in self._cache
 
     def on_host(self) -> "Forest":
         to_host = self._to_host

@@ -139,6 +139,13 @@ def states_nodes(target: Target, rules: Rules) -> bool:
     return rules.criterion in (POISSON, ABSOLUTE_ERROR) or target.monotonic is not None
 
 
+class Room(NamedTuple):
+    """Bytes of memory: without `least` a job is sure to fail, and `most` should be enough."""
+
+    least: int
+    most: int
+
+
 class Draws(NamedTuple):
     """How a bootstrap draws rows."""
 

@@ -8,6 +8,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from gpuforest.core.elementwise import Array, as_int
+from gpuforest.core.view import MatrixView
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,8 @@ class SparseMatrix:
 
 
 def is_on_host(X: Any) -> bool:
-    """For a matrix as the engine takes it: NumPy, SciPy CSR or CuPy."""
-    return isinstance(X, np.ndarray) or is_scipy_sparse(X)
+    """For a matrix as the engine takes it: NumPy, a view of that, SciPy CSR or CuPy."""
+    return isinstance(X, np.ndarray | MatrixView) or is_scipy_sparse(X)
 
 
 def is_scipy_sparse(X: Any) -> bool:

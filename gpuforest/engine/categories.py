@@ -71,7 +71,7 @@ def _levels_of(
     into, bounds = (backend.to_device(x[unread]) for x in (place, n_levels.astype(np.float64)))
 
     def read(rows: slice) -> None:
-        block = X[rows, :][:, source]
+        block = X[rows, source]
         block = backend.to_device(block.toarray() if is_scipy_sparse(X) else block)
         found = xp.astype(level_of(block, bounds) + 1, levels.dtype)
         indexable(levels)[rows, indexable(into)] = indexable(found)
@@ -88,7 +88,9 @@ def _n_present(backend: Backend, levels: Array, place: Array) -> Array:
 
 
 def _blocks(backend: Backend, n_rows: int, n_columns: int) -> list[slice]:
-    at_once = _HOST_CELLS_AT_ONCE if backend.device_name == "cpu" else _DEVICE_CELLS_AT_ONCE
+    at_once = _HOST_CELLS_AT_ONCE
+    if backend.device_name != "cpu":
+        at_once = min(_DEVICE_CELLS_AT_ONCE, backend.free_bytes() // 64)
     return runs(n_rows, at_once // max(1, n_columns))
 
 

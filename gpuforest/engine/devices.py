@@ -4,7 +4,7 @@ import importlib
 import os
 import re
 from copy import copy
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import joblib
@@ -114,7 +114,14 @@ def _open(gpu: int | None, backend: str, n_jobs: int | None, most_threads: int) 
         from gpuforest.backends.cuda.backend import CudaBackend, CupyArrayBackend
         from gpuforest.backends.cuda.runtime import CupyRuntime
 
-        return (CupyArrayBackend if backend == "array" else CudaBackend)(CupyRuntime(gpu))
+        open_host = partial(_open_host, backend, n_jobs, most_threads)
+        return (CupyArrayBackend if backend == "array" else CudaBackend)(
+            CupyRuntime(gpu), open_host=open_host
+        )
+    return _open_host(backend, n_jobs, most_threads)
+
+
+def _open_host(backend: str, n_jobs: int | None, most_threads: int) -> Backend:
     n_threads = min(_n_threads(n_jobs), most_threads) if most_threads else 0
     if backend == "array":
         return ArrayBackend(n_threads)

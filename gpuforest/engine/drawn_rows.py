@@ -61,13 +61,19 @@ def table_beside(backend: Backend, table: Table) -> Table:
     """A host table, where the backend reads it. Arrays that were one stay one."""
     if backend.device_name == "cpu":
         return table
-    codes, first_code, lowest = map(backend.to_device, table[:3])
-    highest = lowest if table.highest is table.lowest else backend.to_device(table.highest)
+    codes = backend.to_device(table.codes)
     if (categories := table.categories) is not None:
         levels = codes if categories.levels is table.codes else backend.to_device(categories.levels)
         place, shift = map(backend.to_device, (categories.place, categories.shift))
         categories = categories._replace(levels=levels, place=place, shift=shift)
-    return Table(codes, first_code, lowest, highest, categories=categories)
+    return values_beside(backend, table._replace(codes=codes, categories=categories))
+
+
+def values_beside(backend: Backend, table: Table) -> Table:
+    """The table with its value tables on a GPU, where all batches can share them."""
+    first_code, lowest = backend.to_device(table.first_code), backend.to_device(table.lowest)
+    highest = lowest if table.highest is table.lowest else backend.to_device(table.highest)
+    return Table(table.codes, first_code, lowest, highest, categories=table.categories)
 
 
 def _drawn_by(host: Backend, sampler: RowSampler, tree_key: Array) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from gpuforest.core.criteria import SQUARED_ERROR
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import ClassLeaves, Forest, LevelOrders
 from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target, states_nodes
+from gpuforest.engine.batches import Batches
 from gpuforest.engine.best_first import BestFirst, some_splits
 from gpuforest.engine.categories import order_levels, with_categories
 from gpuforest.engine.feature_orders import FeatureWeights, draw_orders
@@ -43,9 +45,13 @@ class Plan:
     feature_weights: FeatureWeights | None = None  # nodes draw their candidates by these
 
 
+def max_codes_of(plan: Plan) -> int:
+    return MAX_EXACT_CODES if plan.rules.max_bins == EXACT_BINS else MAX_CODES
+
+
 def encode(backend: Backend, X: Array, plan: Plan) -> Table:
     """Encode a finite or NaN float32 or float64 matrix, once for all trees."""
-    max_codes = MAX_EXACT_CODES if plan.rules.max_bins == EXACT_BINS else MAX_CODES
+    max_codes = max_codes_of(plan)
     return with_categories(backend, backend.encode(X, max_codes), X, plan.target, max_codes)
 
 
@@ -63,30 +69,46 @@ def grow_forest(
     """
     target = plan.target._replace(n_levels=None)  # the table has them
     plan = replace(plan, target=target_beside(backend, target))
-    tree_keys = keys.tree_keys(plan.seed, trees.start, trees.stop)
+    size = backend.trees_per_batch(table.n_rows, plan.sampler.n_entries, plan.target, plan.rules)
+    grow_some = partial(grow or grow_batch, backend, table, plan)
+    return grow_in_batches(backend, table.n_rows, plan, trees, size, grow_some, on_progress)
+
+
+def grow_in_batches(
+    backend: Backend,
+    n_rows: int,
+    plan: Plan,
+    trees: range,
+    batch_size: int,
+    grow: Callable[[Array], Forest],
+    on_progress: Callable[[int], object],
+) -> Forest:
+    """`grow` takes the keys of a batch. One that runs out of memory gets more, or is halved."""
+    tree_keys, n_entries = (
+        keys.tree_keys(plan.seed, trees.start, trees.stop),
+        plan.sampler.n_entries,
+    )
+    batches = Batches(backend, n_rows, n_entries, plan.target, plan.rules)
 
     # Not recursive: a closure that names itself would keep the table until a garbage collection.
-    def grow_as_fits(batch: slice) -> list[Forest]:
-        forests, waiting = [], [tree_keys[batch]]
+    def grow_as_fits(batch: slice) -> None:
+        waiting = [range(batch.start, batch.stop)]
         while waiting:
             some = waiting.pop()
-            try:
-                forests.append(backend.keep((grow or grow_batch)(backend, table, plan, some)))
-            except MemoryError:
-                if len(some) == 1:
-                    raise
-                waiting += [some[len(some) // 2 :], some[: len(some) // 2]]
-            else:
-                on_progress(len(some))
-        return forests
+            with batches.in_flight(len(some)) as is_alone:
+                try:
+                    batches.add(some.start, backend.keep(grow(tree_keys[some.start : some.stop])))
+                except MemoryError:
+                    if not batches.make_room(is_alone) and len(some) == 1:
+                        raise
+                    waiting += filter(None, [some[len(some) // 2 :], some[: len(some) // 2]])
+                    continue
+            on_progress(len(some))
 
-    n_entries = plan.sampler.n_entries
-    batch_size = backend.trees_per_batch(table.n_rows, n_entries, plan.target, plan.rules)
     if plan.feature_weights is not None:
         batch_size = min(batch_size, plan.feature_weights.trees_per_batch(n_entries))
-    batches = runs(len(trees), batch_size, backend.workers.n_threads)
-    grown = backend.workers.map(grow_as_fits, batches)
-    return backend.join([forest for forests in grown for forest in forests])
+    backend.workers.map(grow_as_fits, runs(len(trees), batch_size, backend.workers.n_threads))
+    return batches.joined()
 
 
 def target_beside(backend: Backend, target: Target) -> Target:

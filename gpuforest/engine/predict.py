@@ -10,14 +10,24 @@ from gpuforest.backends.workers import runs
 from gpuforest.core import keys
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
-from gpuforest.core.sparse import is_on_host
+from gpuforest.core.sparse import is_on_host, row_bytes
+from gpuforest.core.subset import trees_between
+from gpuforest.core.view import MatrixView
 from gpuforest.engine.sampling import CountingSampler
 
 _COUNTS_AT_ONCE = 2**25
+_FLAGS_AT_ONCE = 2**30
 
 
 def mean_prediction(backend: Backend, forest: Forest, X: Array) -> Array:
     """The trees' mean class shares or leaf means, as (n_rows, n_outputs) float64."""
+    if len(groups := backend.tree_groups(forest, X)) > 1:
+        sums = _result(backend, X, forest.n_outputs, "float64")
+        for trees in groups:
+            _add_trees(backend, _part(forest, trees), X, sums)
+        with backend.scratch(leaves_arrays=True):
+            sums /= float(forest.n_trees)
+        return sums
     prepared = backend.prepare(forest, X)
 
     def predict(chunk: Array) -> Array:
@@ -31,6 +41,16 @@ def mean_prediction(backend: Backend, forest: Forest, X: Array) -> Array:
 
 def find_leaves(backend: Backend, forest: Forest, X: Array) -> Array:
     """The number, within its tree, of the leaf that each row reaches: (n_rows, n_trees) int32."""
+    if len(groups := backend.tree_groups(forest, X)) == 1:
+        return _find_leaves(backend, forest, X)
+    leaves = _result(backend, X, forest.n_trees, "int32")
+    for trees in groups:
+        with backend.scratch(leaves_arrays=not is_on_host(X)):
+            leaves[:, trees] = _find_leaves(backend, _part(forest, trees), X)
+    return leaves
+
+
+def _find_leaves(backend: Backend, forest: Forest, X: Array) -> Array:
     step = partial(backend.find_leaves, backend.prepare(forest, X, numbers_leaves=True))
     return in_chunks(backend, forest, X, step, forest.n_trees, "int32")
 
@@ -42,11 +62,35 @@ def out_of_bag_prediction(
 
     The result is on the host, with NaN for a row that every tree drew.
     """
+    has_room = len(backend.tree_groups(forest, X)) == 1 and _has_room_for_rows(backend, forest, X)
+    add_up = _out_of_bag_sums if has_room else _streamed_out_of_bag_sums
+    sums, n_trees_out = add_up(backend, forest, X, bootstrap, seed)
+    sums[n_trees_out == 0] = np.nan
+    sums /= np.maximum(n_trees_out, 1, out=n_trees_out)[:, None]
+    return sums
+
+
+def _has_room_for_rows(backend: Backend, forest: Forest, X: Array) -> bool:
+    """Whether X, and the sums and counts of all its rows, fit beside the prepared forest."""
+    if backend.device_name == "cpu":
+        return True
+    backend.prepare(forest, X)
+    n_copies = is_on_host(X) + (isinstance(X, np.ndarray) and np.isfortran(X))
+    n_counts = min(forest.n_trees, max(1, _COUNTS_AT_ONCE // X.shape[0]))
+    per_row = n_copies * row_bytes(X) + 8 * forest.n_outputs + 16 + 9 * n_counts
+    return bool(X.shape[0] * per_row <= backend.free_bytes())
+
+
+def _out_of_bag_sums(
+    backend: Backend, forest: Forest, X: Array, bootstrap: CountingSampler, seed: int
+) -> tuple[Array, Array]:
+    """For each row, on the host: what the trees that left it out add up to, and their number."""
     xp, n_rows = backend.xp, X.shape[0]
     prepared = backend.prepare(forest, X)
     with backend.scratch():
         chunks = runs(n_rows, backend.rows_per_chunk(forest, X), backend.workers.n_threads)
-        X = backend.to_device(X)
+        if not (isinstance(X, MatrixView) and backend.device_name == "cpu"):
+            X = backend.to_device(X)
         sums = xp.zeros((n_rows, forest.n_outputs), dtype=xp.float64)
         n_trees_out = xp.zeros(n_rows, dtype=xp.int64)
 
@@ -65,8 +109,62 @@ def out_of_bag_prediction(
 
         for trees in runs(forest.n_trees, _COUNTS_AT_ONCE // n_rows):
             add_trees(trees)
-        divisor = backend.to_host(n_trees_out)[:, None]
-        return backend.to_host(sums) / np.where(divisor, divisor, np.nan)
+        return backend.to_host(sums), backend.to_host(n_trees_out)
+
+
+def _streamed_out_of_bag_sums(
+    backend: Backend, forest: Forest, X: Array, bootstrap: CountingSampler, seed: int
+) -> tuple[Array, Array]:
+    """The same, where the device holds only some trees and some rows at a time."""
+    host, n_rows = backend.on_host(), X.shape[0]
+    sums, n_trees_out = np.zeros((n_rows, forest.n_outputs)), np.zeros(n_rows, dtype=np.int64)
+
+    def add_group(part: Forest, tree_keys: Array) -> None:
+        for trees in runs(part.n_trees, min(_FLAGS_AT_ONCE, host.free_bytes() // 2) // n_rows):
+            is_drawn = np.empty((trees.stop - trees.start, n_rows), dtype=bool)
+            for flags, key in zip(is_drawn, tree_keys[trees, None], strict=True):
+                flags[:] = host.to_host(bootstrap.counts(host, key))[0]
+                n_trees_out[:] += ~flags
+            _add_trees(backend, part, X, sums, trees, is_drawn)
+
+    for group in backend.tree_groups(forest, X):
+        add_group(_part(forest, group), keys.tree_keys(seed, group.start, group.stop))
+    return sums, n_trees_out
+
+
+def _add_trees(
+    backend: Backend,
+    forest: Forest,
+    X: Array,
+    sums: Array,
+    trees: slice | None = None,
+    is_drawn: Array | None = None,
+) -> None:
+    """Go on with sums that may be on the host, so that trees are still added one by one."""
+    prepared, trees = backend.prepare(forest, X), trees or slice(0, forest.n_trees)
+
+    def add_chunk(rows: slice) -> None:
+        chunk, totals, counts = backend.to_device(X[rows, :]), backend.to_device(sums[rows]), None
+        if is_drawn is not None:
+            counts = backend.to_device(is_drawn[:, rows].astype(np.int32))
+        backend.add_leaves(prepared, chunk, trees, counts, totals)
+        if is_on_host(sums):
+            sums[rows] = backend.to_host(totals)
+
+    with backend.scratch():
+        backend.workers.map(add_chunk, runs(X.shape[0], backend.rows_per_chunk(forest, X)))
+
+
+def _part(forest: Forest, trees: slice) -> Forest:
+    """Some of the trees. Their device copy goes when they do."""
+    is_all = trees.stop - trees.start == forest.n_trees
+    return forest if is_all else trees_between(forest, trees.start, trees.stop)
+
+
+def _result(backend: Backend, X: Array, n_columns: int, dtype: str) -> Array:
+    xp = np if is_on_host(X) else backend.xp
+    with backend.scratch(leaves_arrays=True):
+        return xp.zeros((X.shape[0], n_columns), dtype=getattr(xp, dtype))
 
 
 def in_chunks(

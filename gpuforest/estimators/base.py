@@ -19,6 +19,7 @@ from gpuforest.backends.protocol import Backend
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.engine import devices, grow
+from gpuforest.engine.budget import NoRoomError, grow_in_free_memory
 from gpuforest.engine.edit import extended
 from gpuforest.estimators.parameters import PARAMETERS, Parameter, check_parameter
 from gpuforest.estimators.rules import seed_of
@@ -87,9 +88,11 @@ class TreeModel(_FittedAttributes, BaseEstimator):
     def _open(self, X: Any) -> Source:
         return open_source(X)
 
-    def _learn_table(self, X: Any, source: Source, rows: Array | None) -> tuple[Schema, Array]:
+    def _learn_table(
+        self, X: Any, source: Source, rows: Array | None, allows_view: bool = False
+    ) -> tuple[Schema, Array]:
         """The schema that the rows with weight show, and X as numbers."""
-        return learn_table(source, column_names(X), self.categorical_features, rows)
+        return learn_table(source, column_names(X), self.categorical_features, rows, allows_view)
 
     def _start(self, X: Any, schema: Schema, matrix: Array, **vectors: Array | None) -> "Start":
         return Start(None, seed_of(self.random_state), range(1), None)
@@ -116,19 +119,19 @@ class TreeModel(_FittedAttributes, BaseEstimator):
         on_progress: Callable[[int], object],
     ) -> Forest:
         """What it allocates is gone on return, before the scratch memory is given back."""
-        return grow.grow_forest(backend, grow.encode(backend, X, plan), plan, trees, on_progress)
+        return grow_in_free_memory(backend, X, plan, trees, on_progress)
 
     def _walk(self, step: Step, X: Any, checks_names: bool = True) -> Array:
         """Check a user's table, and take `step` on it. The result is on the GPU if the table is."""
-        forest, matrix = self._forest, self._checked(X, checks_names)
+        forest, matrix = self._forest, self._checked(X, checks_names, allows_view=True)
         return beside(self._walk_matrix(step, forest, matrix), matrix)
 
-    def _checked(self, X: Any, checks_names: bool = True) -> Array:
+    def _checked(self, X: Any, checks_names: bool = True, allows_view: bool = False) -> Array:
         """A user's table as the engine's matrix."""
         _ = self._forest  # raises if there is no fit
         if checks_names:
             check_column_names(self, X)
-        return matrix_for(X, self._schema, type(self).__name__)
+        return matrix_for(X, self._schema, type(self).__name__, allows_view)
 
     def _walk_matrix(self, step: Step, forest: Forest, X: Array, cost: int = 1) -> Array:
         """`cost` is the work of `step`, in plain walks of X."""
@@ -235,6 +238,8 @@ def other_data_error(difference: str) -> ValueError:
 def explaining_memory(backend: Backend, X: Array, job: str) -> Iterator[None]:
     try:
         yield
+    except NoRoomError:
+        raise
     except MemoryError as error:
         advice = "Use fewer trees or rows (n_estimators, max_samples) or a larger min_samples_leaf"
         raise _out_of_memory(backend, X, job, advice) from error

@@ -21,7 +21,7 @@ from gpuforest.estimators import tree
 from gpuforest.estimators.base import Step, TreeModel
 from gpuforest.estimators.clones import as_any_table, reads_text
 from gpuforest.estimators.parameters import NONE, PARAMETERS, Parameter, Values
-from gpuforest.estimators.training import Training
+from gpuforest.estimators.training import Training, check_row_count
 from gpuforest.tables.arrays import beside, device_of, on_host
 from gpuforest.tables.columns import check_column_names, column_attributes, column_names
 from gpuforest.tables.matrix import as_floats
@@ -90,6 +90,7 @@ class Committee(MetaEstimatorMixin, TreeModel):
     ) -> Lesson:
         """`marks` are the categorical features. With `is_raw`, X keeps the values that it has."""
         source = as_any_table(X) if is_raw else open_source(X)
+        check_row_count(source.shape[0])
         weights = read_weights(sample_weight, source.shape[0])
         training = self._read_training(y, source.shape[0], weights)
         if is_raw:

@@ -82,7 +82,7 @@ class IsolationForest(OutlierMixin, EnsembleOfMembers):
         source = self._open(X)
         weights = read_weights(sample_weight, source.shape[0])
         rows = rows_with_weight(weights)
-        schema, table = self._learn_table(X, source, rows)
+        schema, table = self._learn_table(X, source, rows, allows_view=True)
         attributes = column_attributes(schema)
         start = self._start(X, schema, table, sample_weight=weights)
         subsampling = self._subsampling(table.shape, kept(weights, rows))
@@ -169,7 +169,7 @@ class IsolationForest(OutlierMixin, EnsembleOfMembers):
     def _offset(self, forest: Forest, table: Array, rows: Array | None) -> float:
         if isinstance(self.contamination, str):
             return _AUTO_OFFSET
-        exponents = self._walk_matrix(mean_prediction, forest, as_floats(table))
+        exponents = self._walk_matrix(mean_prediction, forest, as_floats(table, allows_view=True))
         scores = kept(on_host(_scores(exponents, 0.0)), rows)
         return float(np.percentile(scores, 100.0 * self.contamination))
 

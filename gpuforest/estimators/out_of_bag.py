@@ -13,7 +13,8 @@ from gpuforest.engine.grow import Plan
 from gpuforest.engine.predict import mean_prediction, out_of_bag_prediction
 from gpuforest.engine.sampling import CountingSampler
 from gpuforest.estimators.training import Training, kept
-from gpuforest.tables.arrays import on_host, take_rows
+from gpuforest.tables.arrays import on_host
+from gpuforest.tables.matrix import view_rows
 
 
 def predict_out_of_bag(
@@ -34,13 +35,13 @@ def predict_kept_out_of_bag(
 ) -> Array:
     """The sampler draws from `rows`, or with None from all. Every tree predicts the other rows."""
     X, backend = readable_by(backend, X), walker_after(backend, X, forest)
-    of_kept = out_of_bag_prediction(backend, forest, take_rows(X, rows), sampler, seed)
+    of_kept = out_of_bag_prediction(backend, forest, view_rows(X, rows), sampler, seed)
     if rows is None:
         return of_kept
     dropped = np.delete(np.arange(X.shape[0]), rows)
     predicted = np.empty((X.shape[0], forest.n_outputs))
     predicted[rows] = of_kept
-    predicted[dropped] = on_host(mean_prediction(backend, forest, take_rows(X, dropped)))
+    predicted[dropped] = on_host(mean_prediction(backend, forest, view_rows(X, dropped)))
     return predicted
 
 

@@ -19,7 +19,8 @@ from gpuforest.estimators.parameters import NONE, Parameter, documented, numbers
 from gpuforest.estimators.supervised import Job
 from gpuforest.estimators.training import kept
 from gpuforest.estimators.tree import DecisionTreeRegressor, SingleTree
-from gpuforest.tables.arrays import as_host_array, beside, on_host, take_rows
+from gpuforest.tables.arrays import as_host_array, beside, on_host
+from gpuforest.tables.matrix import view_rows
 
 
 class _Sample:
@@ -108,7 +109,7 @@ class RandomForestQuantileRegressor(_Sample, ForestRegressor):
     def _own_attributes(self, job: Job) -> dict[str, Any]:
         training, forest = job.training, job.forest
         with explaining_memory(job.backend, job.X, "fitting"):
-            X = take_rows(readable_by(job.backend, job.X), training.rows)
+            X = view_rows(readable_by(job.backend, job.X), training.rows)
             leaves = on_host(find_leaves(job.backend, forest, X))
             narrow = np.min_scalar_type(-int(np.diff(forest.leaf_start).max()))
             y = np.array(kept(training.y, training.rows), dtype=np.float64).reshape(len(leaves), -1)

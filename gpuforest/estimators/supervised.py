@@ -13,6 +13,8 @@ from gpuforest.core.codes import DEFAULT_BINS
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.importances import impurity_importances
+from gpuforest.core.view import MatrixView
+from gpuforest.engine.budget import check_room
 from gpuforest.engine.grow import Plan
 from gpuforest.engine.predict import find_leaves
 from gpuforest.estimators import training as trainings
@@ -22,13 +24,15 @@ from gpuforest.estimators.parameters import Parameter, check_parameters, one_of
 from gpuforest.estimators.rules import monotonic_of, rules_of
 from gpuforest.estimators.training import Training
 from gpuforest.estimators.walks import leaf_ids, paths
-from gpuforest.tables.arrays import device_of, take_rows
+from gpuforest.tables.arrays import device_of
 from gpuforest.tables.columns import column_attributes
 from gpuforest.tables.groups import read_groups
 from gpuforest.tables.labels import read_labels
-from gpuforest.tables.matrix import as_floats
+from gpuforest.tables.matrix import as_floats, view_rows
 from gpuforest.tables.schema import Schema
 from gpuforest.tables.vectors import as_target_columns, read_targets, read_weights
+
+_QUICKLY_READ_CELLS = 2**28
 
 
 class Setup(NamedTuple):
@@ -86,6 +90,9 @@ class SupervisedTrees(LimitedTrees, ABC):
 
     max_bins: int | None = DEFAULT_BINS
 
+    # Whether the fit reads X only by index, so that a `MatrixView` can spare it a copy.
+    _takes_views: ClassVar[bool] = True
+
     def _set_up(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, keeps_names: bool = True
     ) -> Setup:
@@ -99,15 +106,27 @@ class SupervisedTrees(LimitedTrees, ABC):
         weights = read_weights(sample_weight, n_rows)
         groups = read_groups(groups, n_rows)
         training = trainings.with_groups(self._read_training(y, n_rows, weights), groups)
-        schema, matrix = self._learn_table(X if keeps_names else None, source, training.rows)
-        matrix = as_floats(matrix)
+        schema, matrix = self._learn_table(
+            X if keeps_names else None, source, training.rows, self._takes_views
+        )
+        matrix, n_draws = as_floats(matrix, self._takes_views), self._n_draws(training.n_rows)
+        if self._takes_views and n_rows * n_features > _QUICKLY_READ_CELLS:
+            self._check_room(schema, matrix, training, n_draws)
         start = self._start(X, schema, matrix, y=training.y, sample_weight=weights, groups=groups)
 
-        n_draws = self._n_draws(training.n_rows)
         plan = self._plan(training, schema, n_features, start.seed, n_draws)
         sampling = (n_draws, None if training.rows is None else zlib.crc32(training.rows))
         self._check_plan(start, training, plan, sampling)
         return Setup(schema, matrix, training, start, n_draws, plan, sampling)
+
+    def _check_room(
+        self, schema: Schema, matrix: Array, training: Training, n_draws: int | None
+    ) -> None:
+        """Refuse a table that memory cannot hold before its fingerprint reads all of it."""
+        if isinstance(matrix, np.ndarray | MatrixView):
+            plan = self._plan(training, schema, matrix.shape[1], 0, n_draws)
+            backend = self._fit_backend(matrix, getattr(self, "n_estimators", 1))
+            check_room(backend, view_rows(matrix, training.rows), plan)
 
     def _fit(
         self, X: Any, y: Any, sample_weight: Any, keeps_names: bool = True, groups: Any = None
@@ -118,7 +137,7 @@ class SupervisedTrees(LimitedTrees, ABC):
         start.use_idle_host(backend, matrix)
 
         def grow_trees() -> Forest:
-            forest = self._grow(backend, take_rows(matrix, training.rows), plan, start.trees)
+            forest = self._grow(backend, view_rows(matrix, training.rows), plan, start.trees)
             return trainings.with_every_class(forest, training)
 
         fitted = start.finish(grow_trees, sampling)

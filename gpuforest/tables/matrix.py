@@ -7,12 +7,16 @@ import numpy as np
 from scipy.sparse import issparse
 
 from gpuforest.core.elementwise import Array
-from gpuforest.tables.arrays import as_array, device_of, is_on_gpu, on_host
+from gpuforest.core.view import MatrixView
+from gpuforest.tables.arrays import as_array, device_of, is_on_gpu, on_host, take_rows
 from gpuforest.tables.precision import LARGEST_EXACT_INTEGER, holds_integers
 from gpuforest.tables.remote import RemoteMatrix
 from gpuforest.tables.sparse import as_canonical_csr
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+MAX_FEATURES = 2**30
+COPIED_CELLS = 2**20  # a larger array is converted piece by piece where its reader allows it
 
 
 def as_grid(X: Any) -> Array:
@@ -30,10 +34,14 @@ def as_grid(X: Any) -> Array:
 def check_shape(X: Any, shape: tuple[int, ...]) -> None:
     if len(shape) != 2 or 0 in shape:
         raise ValueError(_why_not_a_matrix(X, shape))
+    if shape[1] > MAX_FEATURES:
+        raise ValueError(f"X has {shape[1]:,} features, but at most {MAX_FEATURES:,} are taken.")
 
 
-def as_floats(matrix: Array) -> Array:
+def as_floats(matrix: Array, allows_view: bool = False) -> Array:
     """Numbers in the narrower of the two float types that keeps their values."""
+    if isinstance(matrix, MatrixView):
+        return matrix if allows_view else matrix[:]
     if isinstance(matrix, RemoteMatrix):
         return matrix
     if issparse(matrix):
@@ -42,8 +50,23 @@ def as_floats(matrix: Array) -> Array:
         return matrix if data is matrix.data else type(matrix)(arrays, shape=matrix.shape)
     if matrix.dtype in (_FLOAT32, _FLOAT64) and (is_on_gpu(matrix) or matrix.flags.aligned):
         return matrix
+    if allows_view and is_too_large_to_copy(matrix):
+        return MatrixView(matrix, float_type(matrix.dtype))
     with device_of(matrix):
         return matrix.astype(float_type(matrix.dtype))
+
+
+def is_too_large_to_copy(grid: Array) -> bool:
+    return type(grid) is np.ndarray and grid.dtype.kind in "biuf" and grid.size > COPIED_CELLS
+
+
+def view_rows(matrix: Array, rows: Array | None) -> Array:
+    """Like `take_rows` of a float matrix, but a view in place of a large copy."""
+    if rows is not None and isinstance(matrix, MatrixView):
+        return matrix.of_rows(rows)
+    if rows is not None and is_too_large_to_copy(matrix):
+        return MatrixView(matrix, matrix.dtype, rows)
+    return take_rows(matrix, rows)
 
 
 def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -79,12 +102,13 @@ def long_integer_features(grid: Array) -> list[int]:
     with device_of(values):
         if max(int(values.max()), -int(values.min())) <= LARGEST_EXACT_INTEGER:
             return []
-        is_long = values > LARGEST_EXACT_INTEGER
+        highest, lowest = (values, values) if issparse(grid) else (grid.max(0), grid.min(0))
+        is_long = highest > LARGEST_EXACT_INTEGER
         if values.dtype.kind == "i":
-            is_long |= values < -LARGEST_EXACT_INTEGER
+            is_long |= lowest < -LARGEST_EXACT_INTEGER
         if issparse(grid):
             return np.unique(grid.indices[is_long]).tolist()
-        return np.flatnonzero(on_host(is_long.any(axis=0))).tolist()
+        return np.flatnonzero(on_host(is_long)).tolist()
 
 
 def has_long_integers(objects: Array, numbers: Array) -> bool:

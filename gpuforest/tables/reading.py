@@ -1,14 +1,16 @@
 """A whole table to the engine's matrix: in a fit, which learns the schema, and by that schema."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from gpuforest.core.elementwise import Array
+from gpuforest.core.view import MatrixView
 from gpuforest.tables.arrays import beside, device_of, is_on_gpu
-from gpuforest.tables.cells import CellsError
+from gpuforest.tables.cells import CellsError, cells_of_array
 from gpuforest.tables.columns import marked_features
 from gpuforest.tables.conversion import convert_column, learn_column
 from gpuforest.tables.matrix import (
@@ -16,6 +18,7 @@ from gpuforest.tables.matrix import (
     column_of_numbers,
     float_type,
     has_long_integers,
+    is_too_large_to_copy,
     long_integer_features,
 )
 from gpuforest.tables.precision import LARGEST_EXACT_INTEGER
@@ -31,6 +34,7 @@ def learn_table(
     names: Iterable[str] | None = None,
     categorical_features: Any = "from_dtype",
     rows: Array | None = None,
+    allows_view: bool = False,
 ) -> tuple[Schema, Array]:
     """The schema that these rows show, and the numbers of all rows.
 
@@ -48,6 +52,11 @@ def learn_table(
 
     if isinstance(source, ArraySource):
         special = sorted({*marked, *long_integer_features(source.grid)})
+        if allows_view and special and is_too_large_to_copy(source.grid):
+            for feature in special:
+                _naming(learn, source, plain)(feature)
+            schema = plain.with_columns(columns)
+            return schema, _converting_view(source, special, schema)
         matrix = _from_array(source.grid, special, _naming(learn, source, plain), is_fit=True)
     elif not marked and (block := source.block()) and not _may_have_rounded(*block):
         matrix, columns = block[0], _columns_in_block(*block, rows)
@@ -56,7 +65,9 @@ def learn_table(
     return plain.with_columns(columns), matrix
 
 
-def matrix_for(X: Any, schema: Schema, owner: str = "the model") -> Array:
+def matrix_for(
+    X: Any, schema: Schema, owner: str = "the model", allows_view: bool = False
+) -> Array:
     """X as the float matrix that a model with this schema reads.
 
     Columns count by position. `columns.check_column_names` compares their names.
@@ -65,7 +76,7 @@ def matrix_for(X: Any, schema: Schema, owner: str = "the model") -> Array:
     check_column_count(source.shape[1], schema.n_features, owner)
     if isinstance(source, ArraySource):
         if schema.is_plain and source.grid.dtype.kind in "biuf":
-            return as_floats(source.grid)
+            return as_floats(source.grid, allows_view)
     elif schema.is_plain and (block := source.block()) and _has_kinds(block[1], schema):
         return as_floats(block[0])
 
@@ -77,6 +88,8 @@ def matrix_for(X: Any, schema: Schema, owner: str = "the model") -> Array:
     special = [feature for feature, column in schema.special.items() if not column.is_plain]
     if source.grid.dtype.kind == "O":
         special = list(schema.special)
+    if allows_view and is_too_large_to_copy(source.grid):
+        return _converting_view(source, special, schema)
     return as_floats(_from_array(source.grid, special, _naming(convert, source, schema)))
 
 
@@ -96,6 +109,18 @@ def _naming(numbers_of: NumbersOf, source: Source, schema: Schema) -> NumbersOf:
             raise CellsError(f"{label} {error}.") from error.__cause__
 
     return named
+
+
+def _converting_view(source: ArraySource, special: list[int], schema: Schema) -> MatrixView:
+    """Like `_from_array`, converting the `special` features whenever they are read."""
+
+    def convert(feature: int, values: Array) -> Array:
+        numbers_of = partial(convert_column, schema, cells=cells_of_array(values))
+        return _naming(numbers_of, source, schema)(feature)
+
+    grid, conversions = source.grid, {feature: partial(convert, feature) for feature in special}
+    dtypes = {grid.dtype, *(convert(feature, grid[:1, feature]).dtype for feature in special)}
+    return MatrixView(grid, np.result_type(*map(float_type, dtypes)), None, conversions)
 
 
 def _filled(shape: tuple[int, int], numbers_of: NumbersOf) -> Array:

@@ -17,6 +17,25 @@ DIRT = 0xA5
 _ATOMIC_DTYPES = (np.int32, np.uint32, np.uint64)
 
 
+class Capacity:
+    """Device memory that runs out. It counts what `empty` makes while it is `current`."""
+
+    current = None
+
+    def __init__(self, n_bytes):
+        self.n_bytes, self.used, self.peak = n_bytes, 0, 0
+
+    def take(self, n_bytes, owner):
+        if self.used + n_bytes > self.n_bytes:
+            raise MemoryError(f"{n_bytes} bytes do not fit beside {self.used} of {self.n_bytes}.")
+        self.used += n_bytes
+        self.peak = max(self.peak, self.used)
+        weakref.finalize(owner, self._give_back, n_bytes)
+
+    def _give_back(self, n_bytes):
+        self.used -= n_bytes
+
+
 class DeviceArray(np.ndarray):
     """The only kind of array that the emulator passes to a kernel."""
 
@@ -41,6 +60,8 @@ def empty(shape, dtype=None, *, device=None):
     dtype = np.dtype(dtype)
     n_bytes = int(math.prod(shape) if np.iterable(shape) else shape) * dtype.itemsize
     memory = np.full(n_bytes + 2 * GUARD_BYTES + ALIGNMENT, DIRT, np.uint8)
+    if Capacity.current is not None:
+        Capacity.current.take(n_bytes, memory)
     address = memory.ctypes.data
     offset = GUARD_BYTES + -address % ALIGNMENT
     array = DeviceArray(shape, dtype, memory, offset)

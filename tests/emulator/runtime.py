@@ -66,7 +66,8 @@ class EmulatedRuntime:
         return contextlib.nullcontext()
 
     def free_bytes(self):
-        return self._free_bytes
+        capacity = arrays.Capacity.current
+        return self._free_bytes if capacity is None else capacity.n_bytes - capacity.used
 
     def synchronize(self):
         pass

@@ -19,6 +19,15 @@ def assemble(table: Table, splits: Splits, tree_start: Array) -> tuple[Branches,
 
     The last two end with one more element, for where the last leaf or tree stops.
     """
+    xp, threshold = array_namespace(splits.start), _thresholds(table, splits)
+    order, children, leaf_bounds, leaf_start = _numbered(splits, tree_start)
+    found = Branches(splits.feature, threshold, splits.missing_left, children, splits.gain)
+    branches = Branches(*(xp.take(column, order, axis=0) for column in found))
+    return branches, leaf_bounds, leaf_start
+
+
+def _numbered(splits: Splits, tree_start: Array) -> tuple[Array, Array, Array, Array]:
+    """The splits in preorder, each one's children, and the last two results of `assemble`."""
     xp = array_namespace(splits.start)
     roots = xp.asarray(tree_start)
     opens_leaf = xp.zeros(int(tree_start[-1]) + 1, dtype=xp.bool)
@@ -31,21 +40,14 @@ def assemble(table: Table, splits: Splits, tree_start: Array) -> tuple[Branches,
     leaf_start = xp.take(leaf_at, roots)
     first_leaf = xp.take(leaf_start, splits.tree)
     start, cut, stop = (xp.take(leaf_at, at) - first_leaf for at in splits[:3])
+    leaf_bounds, opens_leaf, leaf_at = xp.astype(leaf_bounds, xp.int32), None, None  # frees them
     number = start + splits.left_turns
     left = xp.where(cut - start > 1, number + 1, ~start)
     right = xp.where(stop - cut > 1, number + (cut - start), ~cut)
 
     order = xp.empty(number.shape, dtype=xp.int64)
     scatter(order, first_leaf - splits.tree + number, xp.arange(number.shape[0]))
-    found = Branches(
-        feature=splits.feature,
-        threshold=_thresholds(table, splits),
-        missing_left=splits.missing_left,
-        children=xp.stack([left, right], axis=1),
-        gain=splits.gain,
-    )
-    branches = Branches(*(xp.take(column, order, axis=0) for column in found))
-    return branches, xp.astype(leaf_bounds, xp.int32), leaf_start
+    return order, xp.stack([left, right], axis=1), leaf_bounds, leaf_start
 
 
 def _thresholds(table: Table, splits: Splits) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import numpy as numpy_namespace
 
+from gpuforest.backends import host_memory
 from gpuforest.backends.array import (
     assemble,
     categories,
@@ -26,7 +27,7 @@ from gpuforest.backends.array import (
 from gpuforest.backends.array.encode_sparse import encode_sparse
 from gpuforest.backends.array.paths import trace_paths
 from gpuforest.backends.array.primitives import Segments
-from gpuforest.backends.protocol import Grower
+from gpuforest.backends.protocol import Backend, Grower
 from gpuforest.backends.workers import Workers
 from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array, indexable
@@ -34,10 +35,11 @@ from gpuforest.core.forest import Branches, Combinations, Forest, Leaves, narrow
 from gpuforest.core.multiway import Columns, Crowd
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.planes import Having, Machines, Sides
-from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Tally, Target
+from gpuforest.core.records import Bag, Draws, Room, Rules, Splits, Table, Tally, Target
 from gpuforest.core.shap import Paths, Traced
 from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse
 from gpuforest.core.trials import Scoring, Trial
+from gpuforest.core.view import MatrixView
 
 
 class ArrayBackend:
@@ -58,13 +60,33 @@ class ArrayBackend:
         return self._upload(array)
 
     def _upload(self, array: Array) -> Array:
-        return self.xp.asarray(array)
+        return self.xp.asarray(array[:] if isinstance(array, MatrixView) else array)
 
     def to_host(self, array: Array) -> Array:
         return indexable(array)
 
     def scratch(self, leaves_arrays: bool = False) -> AbstractContextManager[None]:
         return nullcontext()
+
+    def free_bytes(self) -> int:
+        return host_memory.free_bytes()
+
+    def on_host(self) -> Backend:
+        return self
+
+    def code_bytes(self, n_features: int, is_wide: bool) -> int:
+        return 2 * n_features
+
+    def tree_bytes(
+        self, n_rows: int, n_entries: int, n_splits: int, target: Target, rules: Rules
+    ) -> Room:
+        return Room(64 * n_entries, 4 * n_rows + 1024 * n_entries)
+
+    def has_room_to_encode(self, X: Array, max_codes: int) -> bool:
+        return True
+
+    def tree_groups(self, forest: Forest, X: Array) -> list[slice]:
+        return [slice(0, forest.n_trees)]
 
     def trees_per_batch(self, n_rows: int, n_entries: int, target: Target, rules: Rules) -> int:
         return self.batch_rows // max(n_entries, n_rows // 16)
@@ -79,7 +101,8 @@ class ArrayBackend:
         return Table(*map(self.to_device, table[:4]))
 
     def encode_dense(self, X: Array, max_codes: int) -> Table:
-        return encode.encode(self.to_device(X), max_codes, self.workers)
+        is_read_in_place = isinstance(X, MatrixView) and self.xp is numpy_namespace
+        return encode.encode(X if is_read_in_place else self.to_device(X), max_codes, self.workers)
 
     def draw_counts(self, keys: Array, draws: Draws) -> Array:
         return sample.draw_counts(self.xp, keys, draws)
@@ -138,6 +161,12 @@ class ArrayBackend:
         return leaves.summarise_leaves(target, bag, leaf_bounds)
 
     def keep(self, batch: Forest) -> Forest:
+        return self.evicted(batch)
+
+    def holds(self, batch: Forest) -> bool:
+        return False
+
+    def evicted(self, batch: Forest) -> Forest:
         return batch.converted(lambda record: narrow(record._make(map(self.to_host, record))))
 
     def join(self, batches: list[Forest]) -> Forest:

@@ -10,7 +10,7 @@ from gpuforest.core.records import Table
 
 
 def encode(X: Array, max_codes: int, workers: Workers) -> Table:
-    xp = array_namespace(X)
+    xp = array_namespace(X[:1, :1])  # X may be a view
     n_rows, n_features = X.shape
 
     def find_codes(feature: int) -> tuple[Array, Array]:

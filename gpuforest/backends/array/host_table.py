@@ -11,6 +11,10 @@ _COLUMN_MAJOR_FEATURES = 256  # from here on, a row's candidates seldom share a 
 _CELLS_AT_ONCE = 2**18
 
 
+def stored_width(n_features: int) -> int:
+    return padded_width(n_features) if n_features < _COLUMN_MAJOR_FEATURES else n_features
+
+
 def empty_codes(n_rows: int, n_features: int, dtype: type) -> Array:
     if n_features < _COLUMN_MAJOR_FEATURES:
         return _aligned_empty((n_rows, padded_width(n_features)), dtype)

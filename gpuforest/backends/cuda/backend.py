@@ -1,7 +1,11 @@
 """The two backends of a GPU: the array backend on CuPy, and the kernels."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from gpuforest.backends import protocol
 from gpuforest.backends.array.backend import ArrayBackend
@@ -20,17 +24,30 @@ from gpuforest.backends.cuda import (
     split,
     trials,
 )
+from gpuforest.backends.cuda.histograms import histogram_words
 from gpuforest.backends.cuda.runtime import Runtime, concatenate
 from gpuforest.backends.cuda.tuning import Tuning
-from gpuforest.core.codes import EXACT_BINS, MAX_CODES
+from gpuforest.backends.workers import runs
+from gpuforest.core.codes import EXACT_BINS, MAX_CODES, padded_width
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Branches, Forest, Leaves, widen
 from gpuforest.core.layout import layout_shape
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
-from gpuforest.core.records import Bag, Draws, Rules, Splits, Table, Tally, Target, needs_array_code
+from gpuforest.core.records import (
+    Bag,
+    Draws,
+    Room,
+    Rules,
+    Splits,
+    Table,
+    Tally,
+    Target,
+    needs_array_code,
+)
 from gpuforest.core.shap import Paths
-from gpuforest.core.sparse import is_on_host, row_bytes
+from gpuforest.core.sparse import is_on_host, is_scipy_sparse, row_bytes
 from gpuforest.core.trials import Scoring, Trial
+from gpuforest.core.view import MatrixView
 
 
 class CupyArrayBackend(ArrayBackend):
@@ -38,13 +55,32 @@ class CupyArrayBackend(ArrayBackend):
 
     tuning = Tuning()
 
-    def __init__(self, runtime: Runtime, tuning: Tuning | None = None) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        tuning: Tuning | None = None,
+        open_host: Callable[[], protocol.Backend] = ArrayBackend,
+    ) -> None:
         super().__init__(0, runtime.xp)
         self.runtime, self.tuning = runtime, tuning or self.tuning
-        self.device_name = runtime.name
+        self.device_name, self._open_host = runtime.name, open_host
 
     def _upload(self, array: Array) -> Array:
-        return self.runtime.to_device(array)
+        is_scattered = isinstance(array, np.ndarray) and array.ndim == 2 and not array.flags.forc
+        is_large = is_scattered and array.nbytes > self.tuning.streamed_bytes
+        if not (is_large or isinstance(array, MatrixView)):
+            return self.runtime.to_device(array)
+        return self._upload_by_rows(array)
+
+    def _upload_by_rows(self, matrix: Array) -> Array:
+        """Without a whole copy on the host."""
+        uploaded = self.xp.empty(matrix.shape, dtype=matrix.dtype)
+        n_bytes = min(self.tuning.streamed_bytes, self.free_bytes() // 2)
+        for rows in runs(matrix.shape[0], n_bytes // max(1, row_bytes(matrix))):
+            self.xp.copyto(
+                uploaded[rows], self.runtime.to_device(np.ascontiguousarray(matrix[rows]))
+            )
+        return uploaded
 
     def to_host(self, array: Array) -> Array:
         return self.runtime.to_host(array)
@@ -52,9 +88,29 @@ class CupyArrayBackend(ArrayBackend):
     def scratch(self, leaves_arrays: bool = False) -> AbstractContextManager[None]:
         return self.runtime.job(is_private=not leaves_arrays)
 
+    def free_bytes(self) -> int:
+        return self.runtime.free_bytes()
+
+    def on_host(self) -> protocol.Backend:
+        return self._open_host()
+
+    def has_room_to_encode(self, X: Array, max_codes: int) -> bool:
+        return is_scipy_sparse(X) or encode.has_room_for_all(self.runtime, X, max_codes)
+
+    def tree_groups(self, forest: Forest, X: Array) -> list[slice]:
+        if self.holds(forest) or forest.is_cached(self.device_name):
+            return [slice(0, forest.n_trees)]
+        n_bytes, free = layout.prepared_bytes(forest, X), self.free_bytes()
+        if n_bytes <= free * 7 // 8:
+            return [slice(0, forest.n_trees)]
+        # A group ends within one tree of its share, and the rows need room too.
+        group = forest.leaf_start[:-1] // max(1, forest.n_leaves * (free // 3) // n_bytes)
+        bounds = [*np.flatnonzero(np.diff(group, prepend=-1)).tolist(), forest.n_trees]
+        return [slice(*ends) for ends in pairwise(bounds)]
+
     def trees_per_batch(self, n_rows: int, n_entries: int, target: Target, rules: Rules) -> int:
         is_tuned = self._is_tuned(target, rules)
-        tree_bytes = 4 * n_rows + n_entries * (128 if is_tuned else 1024)
+        tree_bytes = self.tree_bytes(n_rows, n_entries, n_entries, target, rules).most
         affordable = self.runtime.free_bytes() // 2 // tree_bytes
         n_positions = self.tuning.batch_positions // (1 if is_tuned else 8)
         return min(affordable, n_positions // max(n_entries, n_rows // 8))
@@ -68,7 +124,16 @@ class CupyArrayBackend(ArrayBackend):
     def keep(self, batch: Forest) -> Forest:
         return batch
 
+    def holds(self, batch: Forest) -> bool:
+        return self.runtime.holds(batch.branches.feature)
+
     def join(self, batches: list[Forest]) -> Forest:
+        if all(map(self.holds, batches)):
+            with suppress(MemoryError):
+                return self._join_on_device(batches)
+        return super().join([self.evicted(x) if self.holds(x) else x for x in batches])
+
+    def _join_on_device(self, batches: list[Forest]) -> Forest:
         with self.runtime.lasting():
             forest = Forest.joined(
                 batches, lambda columns: [concatenate(self.runtime, x, copy=True) for x in columns]
@@ -92,7 +157,7 @@ class CupyArrayBackend(ArrayBackend):
 
     def _resident(self, forest: Forest) -> Forest:
         """The forest on this device."""
-        if self.runtime.holds(forest.branches.feature):
+        if self.holds(forest):
             return forest
 
         def upload() -> Forest:
@@ -108,9 +173,27 @@ class CupyArrayBackend(ArrayBackend):
 class CudaBackend(CupyArrayBackend):
     """See `backends/protocol.py`. Exact splits and rare options are left to the array code."""
 
+    def code_bytes(self, n_features: int, is_wide: bool) -> int:
+        return 2 * (n_features if is_wide else padded_width(n_features))
+
+    def tree_bytes(
+        self, n_rows: int, n_entries: int, n_splits: int, target: Target, rules: Rules
+    ) -> Room:
+        if not self._is_tuned(target, rules):
+            return super().tree_bytes(n_rows, n_entries, n_splits, target, rules)
+        histogram_words(rules, target.n_classes, n_entries)  # refuses too many classes
+        return Room(24 * n_entries + 59 * n_splits, 4 * n_rows + 128 * n_entries)
+
+    def has_room_to_encode(self, X: Array, max_codes: int) -> bool:
+        if min(max_codes, X.shape[0]) > MAX_CODES or is_scipy_sparse(X):
+            return super().has_room_to_encode(X, max_codes)
+        return encode.has_room_for_a_column(self.runtime, X)
+
     def encode_dense(self, X: Array, max_codes: int) -> Table:
         if max_codes > MAX_CODES and X.shape[0] > MAX_CODES:
             return super().encode_dense(X, max_codes)
+        if is_on_host(X) and not encode.has_room_for_all(self.runtime, X, max_codes):
+            return encode.encode_in_pieces(self.runtime, self.tuning, X, max_codes)
         return encode.encode(self.runtime, self.tuning, self.to_device(X), max_codes)
 
     def draw_counts(self, keys: Array, draws: Draws) -> Array:

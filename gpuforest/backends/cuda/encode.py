@@ -10,12 +10,28 @@ from gpuforest.backends.workers import runs
 from gpuforest.core.codes import TOP_GRADE, least_grade, padded_width
 from gpuforest.core.elementwise import Array
 from gpuforest.core.records import Table
+from gpuforest.core.sparse import is_on_host, row_bytes
 
 _SORTING_BYTES = 64  # per cell: its key, and the copies and row numbers that a sort makes
+_COLUMN_BYTES = 24  # the same for a single column, which is sorted without row numbers
 
 
 def encode_kernels(runtime: Runtime, X: Array) -> Kernels:
     return Kernels(runtime, "encode.cu", DOUBLE_INPUT=int(X.dtype == np.float64))
+
+
+def has_room_for_all(runtime: Runtime, X: Array, max_codes: int) -> bool:
+    """Whether all of X can be on the device while it is sorted, and then beside its codes."""
+    n_rows, n_features = X.shape
+    n_bytes = n_rows * row_bytes(X) if is_on_host(X) else 0
+    is_transposed = isinstance(X, np.ndarray) and np.isfortran(X)
+    table_bytes = 2 * n_rows * padded_width(n_features) + 32 * n_features * min(n_rows, max_codes)
+    beside = max(n_bytes * is_transposed, table_bytes, _COLUMN_BYTES * n_rows)
+    return bool(n_bytes + beside <= runtime.free_bytes())
+
+
+def has_room_for_a_column(runtime: Runtime, X: Array) -> bool:
+    return bool(X.shape[0] * (_COLUMN_BYTES + X.dtype.itemsize) <= runtime.free_bytes())
 
 
 def encode(runtime: Runtime, tuning: Tuning, X: Array, max_codes: int) -> Table:
@@ -25,15 +41,50 @@ def encode(runtime: Runtime, tuning: Tuning, X: Array, max_codes: int) -> Table:
     n_cells = min(tuning.sorted_cells, runtime.free_bytes() // _SORTING_BYTES)
     blocks = runs(n_features, n_cells // n_rows)
     found = [_code_ranges(kernels, _sorted_keys(kernels, tuning, X, b), max_codes) for b in blocks]
+    table = _empty_table(runtime, found, X.shape)
+    _assign_codes(kernels, X, table, table.codes)
+    return table
+
+
+def encode_in_pieces(runtime: Runtime, tuning: Tuning, X: Array, max_codes: int) -> Table:
+    """The same for a host matrix. It is uploaded by columns to be sorted, and then by rows."""
+    n_rows, n_features = X.shape
+    kernels = encode_kernels(runtime, X)
+
+    def piece(rows: slice, columns: slice) -> Array:
+        return runtime.to_device(np.ascontiguousarray(X[rows, columns]))
+
+    def code_ranges(columns: slice) -> tuple[Array, ...]:
+        own = slice(0, columns.stop - columns.start)
+        keys = _sorted_keys(kernels, tuning, piece(slice(None), columns), own)
+        n_codes, lowest, highest = _code_ranges(kernels, keys, max_codes)
+        return n_codes, runtime.to_host(lowest), runtime.to_host(highest)
+
+    n_cells = min(tuning.streamed_bytes // X.dtype.itemsize, runtime.free_bytes() // _SORTING_BYTES)
+    found = zip(*map(code_ranges, runs(n_features, n_cells // n_rows)), strict=True)
+    n_codes, lowest, highest = map(np.concatenate, found)
+    values = n_codes, runtime.to_device(lowest), runtime.to_device(highest)
+    table = _empty_table(runtime, [values], X.shape)
+    n_bytes = min(tuning.streamed_bytes, runtime.free_bytes() // 2)
+    for rows in runs(n_rows, n_bytes // row_bytes(X)):
+        _assign_codes(kernels, piece(rows, slice(None)), table, table.codes[rows])
+    return table
+
+
+def _empty_table(
+    runtime: Runtime, found: list[tuple[Array, Array, Array]], shape: tuple[int, int]
+) -> Table:
+    """From the `_code_ranges` of all columns. The codes are yet to be assigned."""
     n_codes, lows, highs = zip(*found, strict=True)
     first_code = runtime.to_device(np.cumsum(np.concatenate([[0], *n_codes])))
     lowest, highest = concatenate(runtime, lows), concatenate(runtime, highs)
-
-    width = padded_width(n_features)
-    codes = runtime.xp.empty((n_rows, width), dtype="uint16")
-    arguments = X, n_rows, n_features, first_code, lowest, width, codes
-    kernels.launch("assign_codes", n_blocks(codes.size), THREADS, *arguments)
+    codes = runtime.xp.empty((shape[0], padded_width(shape[1])), dtype="uint16")
     return Table(codes, first_code, lowest, highest)
+
+
+def _assign_codes(kernels: Kernels, X: Array, table: Table, codes: Array) -> None:
+    arguments = X, *X.shape, table.first_code, table.lowest, codes.shape[1], codes
+    kernels.launch("assign_codes", n_blocks(codes.size), THREADS, *arguments)
 
 
 def _sorted_keys(kernels: Kernels, tuning: Tuning, X: Array, columns: slice) -> Array:

@@ -15,7 +15,7 @@ from gpuforest.backends.cuda.tuning import THREADS, n_blocks
 from gpuforest.core.categories import Ranking
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
-from gpuforest.core.layout import Shape, node_start
+from gpuforest.core.layout import Shape, layout_shape, node_start
 
 
 class Layout(NamedTuple):
@@ -31,6 +31,14 @@ class Layout(NamedTuple):
     is_wide: bool
     tree_nodes: Array  # (n_trees,) on the host
     ranking: Ranking | None
+
+
+def prepared_bytes(forest: Forest, X: Array) -> int:
+    """What the forest and its layout for X take on a device."""
+    node_bytes = 16 if layout_shape(forest, X, numbers_leaves=False).is_wide else 8
+    cell_bytes = 8 * (forest.n_leaves + forest.leaves.weight.size) if has_cells(forest) else 0
+    n_ranks = 0 if forest.level_orders is None else forest.level_orders.ranks.size
+    return forest.n_wide_bytes + 2 * node_bytes * forest.n_leaves + cell_bytes + 4 * n_ranks
 
 
 def lay_out(runtime: Runtime, forest: Forest, shape: Shape) -> Layout:

@@ -6,6 +6,7 @@ from typing import Any
 
 from gpuforest.backends import protocol
 from gpuforest.backends.array.backend import ArrayBackend
+from gpuforest.backends.array.host_table import stored_width
 from gpuforest.backends.array.primitives import Segments
 from gpuforest.backends.numba import (
     categories,
@@ -34,10 +35,11 @@ from gpuforest.core.layout import layout_shape
 from gpuforest.core.multiway import Columns, Crowd
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.planes import Having, Machines, Sides
-from gpuforest.core.records import Bag, Draws, Rules, Table, Tally, Target, needs_array_code
+from gpuforest.core.records import Bag, Draws, Room, Rules, Table, Tally, Target, needs_array_code
 from gpuforest.core.shap import Paths, Traced
 from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse, row_bytes
 from gpuforest.core.trials import Scoring, Trial
+from gpuforest.core.view import CELLS_PER_READ, MatrixView
 
 
 class NumbaBackend(ArrayBackend):
@@ -52,6 +54,16 @@ class NumbaBackend(ArrayBackend):
         super().__init__(n_threads)
         self._bits_lock = threading.Lock()
 
+    def code_bytes(self, n_features: int, is_wide: bool) -> int:
+        return stored_width(n_features) * (4 if is_wide else 2)
+
+    def tree_bytes(
+        self, n_rows: int, n_entries: int, n_splits: int, target: Target, rules: Rules
+    ) -> Room:
+        if needs_array_code(target, rules):
+            return super().tree_bytes(n_rows, n_entries, n_splits, target, rules)
+        return grower.tree_bytes(n_rows, n_entries, n_splits, target, rules)
+
     def trees_per_batch(self, n_rows: int, n_entries: int, target: Target, rules: Rules) -> int:
         n_trees = super().trees_per_batch(n_rows, n_entries, target, rules)
         return 4 * n_trees if needs_array_code(target, rules) else n_trees
@@ -59,6 +71,8 @@ class NumbaBackend(ArrayBackend):
     def rows_per_chunk(self, forest: Forest, X: Array) -> int:
         if is_scipy_sparse(X):  # enough to repay the block that they are written into
             return max(256, 2**26 // row_bytes(X))
+        if isinstance(X, MatrixView) and X.conversions:
+            return max(256, CELLS_PER_READ // X.shape[1])
         # Enough rows to repay loading a tree; for small trees, few enough to stay in the cache.
         n_bytes = max(2**18, min(2**22, 128 * forest.n_leaves // forest.n_trees))
         return max(256, n_bytes // row_bytes(X))

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.array.host_table import empty_codes, with_constant_bits
+from gpuforest.backends import host_memory
+from gpuforest.backends.array.host_table import empty_codes, stored_width, with_constant_bits
 from gpuforest.backends.numba.compile import inlined, kernel
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.guide import fill_guide, stretch_of
@@ -17,6 +18,7 @@ from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.codes import MAX_CODES, MISSING, TOP_GRADE, grade, least_grade
 from gpuforest.core.elementwise import Array, as_float, as_int, where
 from gpuforest.core.records import Table
+from gpuforest.core.view import CELLS_PER_READ, MatrixView
 
 _CELLS_AT_ONCE = 2**23
 _CACHED_CELLS = 2**15
@@ -26,15 +28,14 @@ _SEARCHES = 64  # binary searches made in step, so that their loads overlap
 def encode(X: Array, max_codes: int, workers: Workers) -> Table:
     n_rows, n_features = X.shape
     dtype = np.uint16 if min(max_codes, n_rows) <= MAX_CODES else np.uint32
+    n_columns, most_threads = _columns_in_flight(X, np.dtype(dtype).itemsize, workers.n_threads)
     codes = empty_codes(n_rows, n_features, dtype)
 
     def encode_block(block: slice) -> tuple[Array, ...]:
-        return _encode_columns(X[:, block], codes[:, block], max_codes)
+        return _encode_columns(X, block, codes[:, block], max_codes)
 
-    # A cache line of columns at a time: more if they are short, fewer if they are very long.
-    n_columns = max(8 * _CACHED_CELLS // n_rows, min(16, _CELLS_AT_ONCE // n_rows), 2)
     blocks = runs(n_features, n_columns, workers.n_threads)
-    found = zip(*workers.map(encode_block, blocks), strict=True)
+    found = zip(*workers.map(encode_block, blocks, most_threads), strict=True)
     counts, lows, highs, ties, gaps = map(list, found)
     del found
     n_codes, is_tied, has_missing = map(np.concatenate, (counts, ties, gaps))
@@ -47,6 +48,20 @@ def encode(X: Array, max_codes: int, workers: Workers) -> Table:
     if 8 * np.count_nonzero(is_tied) <= n_features:
         return table
     return with_constant_bits(table, (n_codes == 2) & ~has_missing, workers)
+
+
+def _columns_in_flight(X: Array, code_size: int, n_threads: int) -> tuple[int, int | None]:
+    """How many columns a thread takes at a time, and how many threads there is room for."""
+    n_rows, n_features = X.shape
+    # A cache line of columns at a time: more if they are short, fewer if they are very long.
+    n_columns = max(8 * _CACHED_CELLS // n_rows, min(16, _CELLS_AT_ONCE // n_rows), 2)
+    column_bytes = n_rows * (2 * X.dtype.itemsize + 1)
+    if min(n_features, n_columns * max(1, n_threads)) * column_bytes <= host_memory.UNASKED_BYTES:
+        return n_columns, None
+    free = host_memory.free_bytes() - n_rows * stored_width(n_features) * code_size
+    n_fitting = max(1, free * 7 // 8 // column_bytes)  # the rest is for the value tables
+    n_columns = min(n_columns, max(1, n_fitting // max(1, n_threads)))
+    return n_columns, n_fitting // n_columns
 
 
 def code_strides(codes: Array) -> dict[str, int]:
@@ -65,14 +80,17 @@ def _drain(parts: list[Array]) -> Array:
     return joined
 
 
-def _encode_columns(X: Array, codes: Array, max_codes: int) -> tuple[Array, ...]:
+def _encode_columns(X: Array, block: slice, codes: Array, max_codes: int) -> tuple[Array, ...]:
     """Fill `codes`. Returns each column's number of codes; their lowest and highest values;
     whether it is tied at its lowest; and whether it has NaN."""
-    n_rows, n_features = X.shape
+    n_rows, n_features = codes.shape
     unsorted = np.empty((n_features, n_rows), dtype=X.dtype)
-    for rows in runs(n_rows, _CACHED_CELLS // n_features):  # transposing is quicker in the cache
-        unsorted[:, rows] = X[rows].T
+    is_converted = isinstance(X, MatrixView) and X.conversions
+    n_cells = CELLS_PER_READ if is_converted else _CACHED_CELLS  # it transposes faster in the cache
+    for rows in runs(n_rows, n_cells // n_features):
+        unsorted[:, rows] = X[rows, block].T
     columns = np.sort(unsorted, axis=1)  # NaN last
+    is_tied, has_missing = columns[:, 0] == columns[:, n_rows // 3], np.isnan(columns[:, -1])
 
     grades = np.empty(columns.shape, dtype=np.uint8)
     n_of_grade = np.zeros((n_features, TOP_GRADE + 1), dtype=np.int64)
@@ -86,17 +104,16 @@ def _encode_columns(X: Array, codes: Array, max_codes: int) -> tuple[Array, ...]
         lowest=lowest,
         highest=highest,
         unsorted=unsorted,
-        column_codes=np.empty(columns.shape, dtype=codes.dtype),
+        column_codes=columns.view(codes.dtype),  # over sorted values that have been read
         codes=codes,
         **code_strides(codes),
         guide=np.empty(n_codes.max() + 2, dtype=np.int32),
         ranks=np.empty(_SEARCHES, dtype=np.int64),
     )
     _assign_codes(work)
-    is_tied = columns[:, 0] == columns[:, n_rows // 3]
     lowest = lowest[:-1]
     highest = highest[1:] if least_grades.max() > 1 else lowest
-    return n_codes, lowest, highest, is_tied, np.isnan(columns[:, -1])
+    return n_codes, lowest, highest, is_tied, has_missing
 
 
 @kernel

@@ -1,9 +1,12 @@
 """The memory that one thread needs to grow a batch of trees."""
 
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.array.weigh import has_real_weights
 from gpuforest.backends.numba.categories import ranking_fields
 from gpuforest.backends.numba.encode import code_strides
 from gpuforest.backends.numba.frame import Fixed, Frame
@@ -15,13 +18,28 @@ from gpuforest.backends.workers import Workers
 from gpuforest.core import records
 from gpuforest.core.codes import MAX_CODES
 from gpuforest.core.criteria import ENTROPY, GINI
+from gpuforest.core.elementwise import Array
 from gpuforest.core.keys import orders_of
-from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target
+from gpuforest.core.records import Bag, Level, Room, Rules, Splits, Table, Target
 from gpuforest.core.sparse import SparseMatrix
 
 _MAX_SLOTS = 32  # candidates gathered in one pass over a node's rows
 _MAX_GATHERED = 2**24
 _MAX_CELLS = 2**16
+_LOGGED_SUBTREES = 4  # the log of splits is emptied before it could hold more than this many
+_STEADY_SUBTREES = 16  # room for a node of more rows than this many shrinks as the nodes do
+
+
+def tree_bytes(n_rows: int, n_entries: int, n_splits: int, target: Target, rules: Rules) -> Room:
+    """The peak of drawing the rows, of splitting the root, and of assembling the tree."""
+    drawing = 4 * n_rows + 8 * n_entries
+    per_entry = 32 + 4 * (rules.criterion in (GINI, ENTROPY))
+    if target.values is None and target.row_weights is None:
+        per_entry -= 8
+    gathered = max(n_entries, min(_MAX_GATHERED, n_entries * _MAX_SLOTS))
+    buffers = 2 * gathered + 45 * min(n_entries, 2**19)
+    assembling = 13 * n_entries + (110 if target.values is None else 130) * n_splits
+    return Room(26 * n_entries, max(drawing, per_entry * n_entries + buffers, assembling))
 
 
 class Grower:
@@ -37,10 +55,15 @@ class Grower:
         subtree_rows: int,
         guides: Frame | None,
     ) -> None:
-        self._workers = workers
+        self._workers, self._subtree_rows = workers, subtree_rows
         max_splits = min(len(bag.entries), bag.n_trees << min(rules.max_depth, 32))
-        self._splits = records.allocate(np, records.SPLITS_DTYPES, max_splits)
-        self._work = Frame(
+        log_size = min(max_splits, _LOGGED_SUBTREES * subtree_rows)
+        self._splits = records.allocate(np, records.SPLITS_DTYPES, log_size)
+        self._is_large = log_size < max_splits or len(bag.entries) > _STEADY_SUBTREES * subtree_rows
+        self._log_may_fill = log_size < max_splits
+        self._earlier: list[list[Array]] = [[] for _ in self._splits]  # pieces of each column
+        self._scratch_for = partial(_node_scratch, table, target, bag, rules)
+        self._fields = dict(
             target=target_frame(target, bag),
             rules=Frame(**rules._asdict()),
             by_classes=Fixed(rules.criterion in (GINI, ENTROPY)),
@@ -55,17 +78,49 @@ class Grower:
             tree_weight=bag.tree_weight,
             **_table_fields(table, bag),
             **_category_fields(table, bag),
-            **_node_scratch(table, target, rules, int(np.diff(bag.tree_start).max())),
         )
+        self._make_room(int(np.diff(bag.tree_start).max()))
 
     def split_level(self, level: Level) -> Level:
+        if not self._is_large:
+            return self._split(level)
+        sizes = (level.stop - level.start).astype(np.int64)
+        largest, steady = int(sizes.max()), _STEADY_SUBTREES * self._subtree_rows
+        if largest > self._node_rows or self._node_rows > max(steady, 2 * largest):
+            self._make_room(max(largest, steady))
+        if not self._log_may_fill:
+            return self._split(level)
+        # A node's split may be followed by the whole subtrees of both children.
+        per_run = 2 * self._subtree_rows
+        run = (np.cumsum(np.minimum(sizes, per_run)) - 1) // per_run
+        children = []
+        for start, stop in pairwise([*np.flatnonzero(np.diff(run, prepend=-1)), level.n_nodes]):
+            children.append(self._split(records.select(level, slice(start, stop))))
+            self._empty_log()
+        return records.join(np, children)
+
+    def splits(self) -> Splits:
+        if not self._earlier[0]:
+            return records.head(self._splits, self._work.n_splits[0])
+        for pieces in self._earlier:
+            pieces[:] = [np.concatenate(pieces)]
+        return Splits._make(pieces[0] for pieces in self._earlier)
+
+    def _split(self, level: Level) -> Level:
         children = records.allocate(np, records.LEVEL_DTYPES, 2 * level.n_nodes)
         n_children = split_nodes(self._work, _level_frame(level), _level_frame(children))
         self._workers.check()
         return records.head(children, n_children)
 
-    def splits(self) -> Splits:
-        return records.head(self._splits, self._work.n_splits[0])
+    def _empty_log(self) -> None:
+        for pieces, column in zip(self._earlier, self._splits, strict=True):
+            pieces.append(column[: self._work.n_splits[0]].copy())
+        self._work.n_splits[0] = 0
+
+    def _make_room(self, node_rows: int) -> None:
+        self._work: Any = None  # the old room goes first
+        self._work = Frame(**self._fields, **self._scratch_for(node_rows))
+        self._node_rows = node_rows
 
 
 def _level_frame(level: Level) -> Frame:
@@ -111,7 +166,9 @@ def _category_fields(table: Table, bag: Bag) -> dict[str, Any]:
     return fields
 
 
-def _node_scratch(table: Table, target: Target, rules: Rules, n_rows: int) -> dict[str, Any]:
+def _node_scratch(
+    table: Table, target: Target, bag: Bag, rules: Rules, n_rows: int
+) -> dict[str, Any]:
     """Room for the largest node. What must be zero between nodes starts as zero."""
     n_codes = int(np.diff(table.first_code).max())
     n_bins = max(64, min(rules.max_bins, n_codes))
@@ -127,8 +184,10 @@ def _node_scratch(table: Table, target: Target, rules: Rules, n_rows: int) -> di
     return {
         "amounts": amounts,
         "scanned": scanned,
-        "reals": np.empty(n_rows),
-        "spare": np.empty(n_rows, dtype=np.int64),
+        "reals": np.empty(
+            n_rows if target.values is not None or has_real_weights(target, bag) else 0
+        ),
+        "spare": amounts,  # a node is partitioned once its amounts are spent
         "features": np.empty(_MAX_SLOTS, dtype=np.int64),
         "max_slots": 1 if isinstance(table.codes, SparseMatrix) else _MAX_SLOTS,
         "found": Frame(
@@ -144,7 +203,7 @@ def _node_scratch(table: Table, target: Target, rules: Rules, n_rows: int) -> di
         "coarse_bits": np.zeros((n_bins >> 12) + 1, dtype=np.int64),
         "cells": np.zeros(max_cells, dtype=np.int64),
         "max_cells": max_cells,
-        "chain": np.empty(n_rows, dtype=np.int32),
+        "chain": np.empty(n_rows if rules.criterion in (GINI, ENTROPY) else 0, dtype=np.int32),
         "tabled_terms": TABLED_TERMS,
         **{name: np.zeros(target.n_classes + 1, dtype=np.int64) for name in class_arrays},
     }

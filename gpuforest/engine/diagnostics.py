@@ -14,6 +14,9 @@ from gpuforest.engine.bags import Bags
 from gpuforest.engine.target import unit_of
 from gpuforest.engine.trials import RunningMeans, arrivals, leaf_answers, shuffles
 
+# From a tree's number, its out-of-bag rows and which of them it got right, its say on each.
+Says = Callable[[int, Array, Array], Array]
+
 
 def error_unit(forest: Forest, y: Array) -> float:
     """A unit of y in which no squared error overflows or vanishes; 1 for labels."""
@@ -45,7 +48,7 @@ def error_curve(
     y: Array,
     bags: Bags,
     *,
-    says: Array | None = None,
+    says: Says | None = None,
     decide: Callable[[Array], Array] | None = None,
 ) -> Array:
     """The error of the first 1, 2, ... trees, over the rows that they have left out so far.
@@ -64,7 +67,7 @@ def error_curve(
 
 
 def weighted_means(
-    backend: Backend, forest: Forest, X: Array, y: Array, bags: Bags, says: Array
+    backend: Backend, forest: Forest, X: Array, y: Array, bags: Bags, says: Says
 ) -> Array:
     """Each row's class shares by `tree_weights.says_without_row`; NaN if every tree drew it."""
     means = RunningMeans(forest, bags.n_rows)
@@ -80,13 +83,13 @@ def _add_trees(
     X: Array,
     y: Array,
     bags: Bags,
-    says: Array | None,
+    says: Says | None,
 ) -> Iterator[Array]:
     """Add tree after tree, and yield its rows."""
     labels: Array = None if says is None else leaf_answers(forest)[:, 0]
     for tree, arrived in enumerate(arrivals(backend, forest, X, bags)):
         rows, leaves = arrived
-        means.add(arrived, None if says is None else says[tree].take(labels[leaves] == y[rows]))
+        means.add(arrived, None if says is None else says(tree, rows, labels[leaves] == y[rows]))
         yield rows
 
 

@@ -12,9 +12,12 @@ from gpuforest.backends.protocol import Backend
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.engine.bags import Bags
+from gpuforest.engine.diagnostics import Says
 from gpuforest.engine.edit import with_leaves
 from gpuforest.engine.predict import mean_prediction
 from gpuforest.engine.trials import arrivals, leaf_answers
+
+_MOST_SAY = 2.0**900
 
 
 class Marks(NamedTuple):
@@ -49,17 +52,28 @@ def tree_shares(accuracies: Array, exponent: float = 1.0) -> Array:
     return says / says.sum()
 
 
-def says_without_row(marks: Marks, exponent: float) -> Array:
-    """A tree's say on one of its out-of-bag rows, from the others: (n_trees, 2).
+def says_without_row(marks: Marks, exponent: float, groups: Array | None = None) -> Says:
+    """A tree's say on each of its out-of-bag rows, from the others, or from the other groups.
 
-    Column 0 is for a row that it got wrong, and column 1 for one that it got right. Its whole
-    accuracy would favour the trees that are right about the very row to be scored.
+    Its whole accuracy would favour the trees that are right about the very row to be scored.
     """
-    n_right = np.maximum(marks.n_right[:, None] - np.arange(2), 0)
-    n_others = marks.n_rows[:, None] - 1
-    accuracies = np.where(n_others > 0, np.minimum(n_right / np.maximum(n_others, 1), 1), np.nan)
-    says = tree_shares(accuracies.ravel(), exponent).reshape(-1, 2)
-    return np.maximum(says, np.finfo(np.float64).tiny * 2**53)  # trees without a say vote alike
+    accuracies = marks.accuracies[marks.n_rows > 0]
+    usual, best = (accuracies.mean(), accuracies.max()) if accuracies.any() else (1.0, 1.0)
+
+    def without(tree: int, n_right: Array, n_rows: Array) -> Array:
+        n_others = marks.n_rows[tree] - n_rows
+        accuracy = np.maximum(marks.n_right[tree] - n_right, 0) / np.maximum(n_others, 1)
+        with np.errstate(over="ignore"):
+            say = (np.where(n_others > 0, accuracy, usual) / best) ** exponent
+        return np.clip(say, 1 / _MOST_SAY, _MOST_SAY)  # trees without a say vote alike
+
+    def says(tree: int, rows: Array, is_right: Array) -> Array:
+        if groups is None:
+            return without(tree, np.arange(2), 1).take(is_right)
+        own = groups[rows]
+        return without(tree, np.bincount(own, is_right), np.bincount(own))[own]
+
+    return says
 
 
 def weighted_shares(forest: Forest, shares: Array) -> Forest:

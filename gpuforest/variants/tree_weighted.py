@@ -34,7 +34,8 @@ class TreeWeightedForestClassifier(_FittedAttributes, OneOutputForest):
 
     After Li, Wang, Ding and Dong (2010), "Trees Weighting Random Forest Method for Classifying
     High-Dimensional Noisy Data"; the exponent is ours. Accuracies lie close together, so expect a
-    small gain. Out of bag, a row is scored with the accuracies that the other rows give.
+    small gain. Out of bag, a row is scored with the accuracies that the other rows give, or with
+    `groups` the other groups.
 
     A fit sets the attributes of `RandomForestClassifier`; `tree_accuracies_`, NaN for a tree that
     drew every row; and `tree_weights_`, each tree's share of the vote.
@@ -68,7 +69,8 @@ class TreeWeightedForestClassifier(_FittedAttributes, OneOutputForest):
         return tree_weights.weighted_prediction(backend, weighted, X)
 
     def _error_curve(self, *data: Any) -> Array:
-        says = tree_weights.says_without_row(tree_weights.mark_trees(*data), self._exponent)
+        marks, groups = tree_weights.mark_trees(*data), self._stages[0].draws.groups
+        says = tree_weights.says_without_row(marks, self._exponent, groups)
         return diagnostics.error_curve(*data, says=says)
 
     def _check_plan(self, start: Start, training: Training, plan: Plan, sampling: object) -> None:
@@ -87,7 +89,7 @@ class TreeWeightedForestClassifier(_FittedAttributes, OneOutputForest):
         with explaining_memory(backend, X, "weighing trees on"), backend.scratch():
             marks = tree_weights.mark_trees(backend, forest, *data)
             if self.oob_score:
-                says = tree_weights.says_without_row(marks, exponent)
+                says = tree_weights.says_without_row(marks, exponent, training.groups)
                 of_kept = diagnostics.weighted_means(backend, self._voters(forest), *data, says)
         shares = tree_weights.tree_shares(marks.accuracies, exponent)
         own = {"tree_accuracies_": marks.accuracies, "tree_weights_": shares, "_exponent": exponent}

@@ -4,6 +4,7 @@ A rotated feature is a combination, so the fitted trees are walked like any othe
 """
 
 from collections.abc import Callable
+from threading import Semaphore
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from gpuforest.backends.array.primitives import Segments
 from gpuforest.backends.array.weigh import outputs_at, real_weights
 from gpuforest.backends.protocol import Backend
+from gpuforest.backends.workers import runs
 from gpuforest.core import keys
 from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array, as_int
@@ -21,6 +23,7 @@ from gpuforest.engine.computed import prepare_inputs
 
 _ORDER, _CLASSES, _ROWS = range(3)  # what a rotation's key is used for
 _CELLS_AT_ONCE = 2**20
+_ROTATED_AT_ONCE = 2**27  # float64 cells, of all threads together
 _FARTHEST = 2.0  # no finite value or rank is scaled beyond it
 
 
@@ -45,9 +48,11 @@ def grow_rotated(
 ) -> Forest:
     """Like `computed.grow_computed`. The plan's `max_features` counts rotated features."""
     table, inputs, scaling = prepare_inputs(backend, X, plan, scaling)
+    room = Semaphore(max(1, _ROTATED_AT_ONCE // (table.n_rows * rotating.n_columns)))
 
     def grow_batch(backend: Backend, table: Table, plan: grow.Plan, tree_keys: Array) -> Forest:
-        grown = [_grow_tree(backend, table, inputs, plan, rotating, x[None]) for x in tree_keys]
+        parts = backend, table, inputs, plan, rotating, room
+        grown = [_grow_tree(*parts, key[None]) for key in tree_keys]
         forest = Forest.joined(grown, lambda columns: [backend.xp.concat(x) for x in columns])
         return forest.replaced(scaling=scaling)
 
@@ -55,12 +60,21 @@ def grow_rotated(
 
 
 def _grow_tree(
-    backend: Backend, table: Table, inputs: Inputs, plan: grow.Plan, rotating: Rotating, key: Array
+    backend: Backend,
+    table: Table,
+    inputs: Inputs,
+    plan: grow.Plan,
+    rotating: Rotating,
+    room: Semaphore,
+    key: Array,
 ) -> Forest:
     xp, (bag, orders) = backend.xp, grow.start_batch(backend, table, plan, key)
     inputs = inputs._replace(ranking=bag.ranking)
     axes = principal_axes(backend, inputs, plan.target, bag, rotating, key)
-    rotated = grow.encode(backend, _values(backend, inputs, xp.arange(table.n_rows), axes).T, plan)
+    rows = xp.arange(table.n_rows)
+    with room:  # only the codes outlast it
+        backend.workers.check()
+        rotated = grow.encode(backend, _values(backend, inputs, rows, axes).T, plan)
     tree, _ = grow.grow_bag(backend, rotated, plan, bag._replace(ranking=None), key, backend.grower)
     column = as_int(tree.branches.feature)
     terms = Combinations(*(xp.take(backend.to_device(x), column, axis=0) for x in axes))
@@ -80,10 +94,9 @@ def principal_axes(
     order = keys.shuffles(keys.derive_for(key, _ORDER), len(rotating.features))[0]
     # A short last group is filled up with the first features of that order.
     groups = np.resize(rotating.features[order], rotating.n_columns).reshape(-1, size)
-    n_at_once = max(1, _CELLS_AT_ONCE // (size * bag.entries.shape[0]))
     covariances = [
-        _covariances(backend, inputs, target, bag, rotating, key, groups[first : first + n_at_once])
-        for first in range(0, len(groups), n_at_once)
+        _covariances(backend, inputs, target, bag, rotating, key, groups[some])
+        for some in runs(len(groups), _CELLS_AT_ONCE // (size * bag.entries.shape[0]))
     ]
     # Those of a matrix of zeros, as fewer than two rows give, are the identity.
     axes = np.linalg.eigh(-np.concatenate(covariances))[1].transpose(0, 2, 1).reshape(-1, size)
@@ -104,6 +117,7 @@ def _covariances(
     groups: Array,
 ) -> Array:
     """Of each group's own sample of the tree's rows: (n_groups, size, size) on the host."""
+    backend.workers.check()
     xp, rows, (n_groups, size) = backend.xp, bag.entries & ROW_MASK, groups.shape
     group_keys = keys.derive(keys.derive_for(key, _ROWS), groups[:, :1])
     is_drawn = keys.uniform(keys.derive(backend.to_device(group_keys), rows)) < rotating.row_share

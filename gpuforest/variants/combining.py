@@ -9,6 +9,7 @@ from gpuforest.backends.array.proposals import Splitter
 from gpuforest.backends.protocol import Backend
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest, Scaling
+from gpuforest.core.sparse import is_scipy_sparse
 from gpuforest.engine.computed import grow_computed
 from gpuforest.engine.grow import Plan
 from gpuforest.estimators.forest import AveragingForest
@@ -16,6 +17,9 @@ from gpuforest.estimators.parameters import ParameterError
 from gpuforest.estimators.training import Training
 from gpuforest.tables.schema import Schema
 from gpuforest.variants.scaling import standardising
+
+# A sparse table may fill this many cells, or this many times those that it stores.
+_MOST_FILLED_CELLS, _MOST_GROWTH = 2**25, 8
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,17 @@ class SummingForest(AveragingForest):
             raise ParameterError(
                 f"monotonic_cst needs splits on one feature each, but this {type(self).__name__} "
                 "splits on weighted sums of several. Pass monotonic_cst=None."
+            )
+
+    def _check_filling(self, X: Array, n_read: int) -> None:
+        """For trees that compute every cell of this many features, whether X stores it or not."""
+        n_cells = X.shape[0] * n_read
+        if is_scipy_sparse(X) and n_cells > max(_MOST_FILLED_CELLS, _MOST_GROWTH * X.nnz):
+            raise ValueError(
+                f"X is sparse, but each tree of this {type(self).__name__} would fill in "
+                f"{X.shape[0]:,} rows of {n_read:,} features, which is {n_cells / 2**27:,.1f} GiB. "
+                "Reduce the features first, as TruncatedSVD does, or use an oblique or a random "
+                "forest. To accept the cost, pass X.toarray()."
             )
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 from gpuforest.backends.array.primitives import Segments, flat, pick, sort_with_order
 from gpuforest.backends.array.proposals import Nodes, Proposal, Search
+from gpuforest.backends.workers import runs
 from gpuforest.core import keys
 from gpuforest.core.elementwise import Array, as_float, as_int
 
@@ -13,18 +15,26 @@ Choose = Callable[[Nodes, slice], Array]
 
 _FEATURES, _COEFFICIENTS, _OUTPUT = range(keys.FIRST_CUT, keys.FIRST_CUT + 3)
 _FIXED_POINT, _FARTHEST = 2.0**22, 2.0**9  # times a weight below 2^31, a sum fits int64
+_FIRST_SINGLES = 256
+_CELLS_AT_ONCE = 2**23
 
 
-def single_features(n_pooled: int) -> Search:
-    """Every feature on its own, for nodes that no sum can split."""
+def single_features(n_pooled: int) -> tuple[Search, ...]:
+    """Features on their own, for nodes that no sum can split: ever more, until one can.
 
-    def propose(nodes: Nodes, lines: slice) -> Proposal:
+    In a wide sparse table that is most nodes, which could not afford to try every feature.
+    """
+
+    def propose(n_tried: int, nodes: Nodes, lines: slice) -> Proposal:
         xp = nodes.amounts.nodes.xp
-        first = keys.below(keys.derive_for(nodes.level.key, _FEATURES), n_pooled)
+        first = n_tried + keys.below(keys.derive_for(nodes.level.key, _FEATURES), n_pooled)
         place = (first + xp.arange(lines.start, lines.stop)[:, None]) % n_pooled
         return Proposal(nodes.pooled(place[..., None]), xp.ones((*place.shape, 1)))
 
-    return Search(propose, n_pooled)
+    bounds = [0]
+    while bounds[-1] < n_pooled:
+        bounds.append(min(max(4 * bounds[-1], _FIRST_SINGLES), n_pooled))
+    return tuple(Search(partial(propose, a), b - a) for a, b in pairwise(bounds))
 
 
 def random_features(n_terms: int, nodes: Nodes, lines: slice) -> Array:
@@ -105,12 +115,15 @@ def _class_means(nodes: Nodes, feature: Array, labels: Array) -> tuple[Array, Se
     cell_keys, order = sort_with_order(amounts.nodes.owner * n_classes + labels)
     cells, weight = Segments.of_equal(cell_keys), pick(amounts.weight, order)
     by_class = nodes._replace(amounts=amounts._replace(rows=pick(amounts.rows, order)))
-    values = by_class.read(xp.reshape(flat(xp.permute_dims(feature, (0, 2, 1))), (-1, n_nodes)))
-    values[xp.isnan(values)] = 0.0
-    values *= _FIXED_POINT
-    fixed = as_int(values.clip(-_FARTHEST * _FIXED_POINT, _FARTHEST * _FIXED_POINT, out=values))
-    fixed *= weight
-    means = as_float(cells.sum(fixed)) / as_float(cells.sum(weight))
+    lines, sums = xp.reshape(flat(xp.permute_dims(feature, (0, 2, 1))), (-1, n_nodes)), []
+    for some in runs(lines.shape[0], _CELLS_AT_ONCE // cells.n_elements):
+        values = by_class.read(lines[some, :])
+        values[xp.isnan(values)] = 0.0
+        values *= _FIXED_POINT
+        fixed = as_int(values.clip(-_FARTHEST * _FIXED_POINT, _FARTHEST * _FIXED_POINT, out=values))
+        fixed *= weight
+        sums.append(cells.sum(fixed))
+    means = as_float(xp.concat(sums)) / as_float(cells.sum(weight))
     classes = Segments.of_equal(pick(cell_keys, cells.start) // n_classes)
     return xp.reshape(means, (n_lines, n_terms, -1)), classes
 

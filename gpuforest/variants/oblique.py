@@ -58,7 +58,7 @@ class ObliqueForest(CombiningForest):
         else:
             choose = partial(random_features, n_terms)
             search = central_axes(choose, n_sums, n_terms, plan.target.values is None)
-        return Splitter((search, single_features(n_features)), n_terms)
+        return Splitter((search, *single_features(n_features)), n_terms)
 
 
 @documented

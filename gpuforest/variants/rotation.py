@@ -53,6 +53,7 @@ class RotationForest(SummingForest):
         features = np.flatnonzero(found.varies) if found.varies.any() else np.arange(1)
         size = min(int(self.group_size), len(features))
         rotating = Rotating(features, size, float(self.rotation_samples))
+        self._check_filling(X, rotating.n_columns)
         rules = plan.rules._replace(
             max_features=n_candidates(self.max_features, rotating.n_columns)
         )

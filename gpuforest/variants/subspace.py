@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from gpuforest.backends.array.proposals import Splitter
 from gpuforest.core.elementwise import Array
+from gpuforest.core.forest import Scaling
 from gpuforest.engine.grow import Plan
 from gpuforest.engine.sampling import feature_pools
 from gpuforest.estimators.forest import ForestClassifier, ForestRegressor
@@ -58,7 +59,11 @@ class RandomSubspace(CombiningForest):
     def _splitter(self, plan: Plan, n_features: int) -> Splitter:
         n_pooled = plan.rules.max_features
         central = central_axes(all_features, 1, n_pooled, plan.target.values is None)
-        return Splitter((central, single_features(n_pooled)), n_pooled)
+        return Splitter((central, *single_features(n_pooled)), n_pooled)
+
+    def _scaling(self, X: Array, plan: Plan) -> Scaling | None:
+        self._check_filling(X, plan.rules.max_features)
+        return super()._scaling(X, plan)
 
     def _template(self, cls: type[SingleTree], **fixed: Any) -> SingleTree:
         return super()._template(cls, **fixed, max_features=None)

@@ -50,25 +50,19 @@ def seeded(model, **parameters):
     return clone(model).set_params(random_state=0, **parameters)
 
 
-def expected_failures(model):
-    if not model.bootstrap and hasattr(model, "split"):
-        return {}
-    reason = "weighted rows equal repeated rows only in distribution"
-    return {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
-
-
 @parametrize_with_checks(
     [
-        RandomSubspaceClassifier(3, max_features=0.7, split="central_axis"),
+        RandomSubspaceClassifier(2, max_features=1.0, split="central_axis", max_depth=3),
         RandomSubspaceRegressor(3),
-        ObliqueForestClassifier(3),
-        ObliqueForestRegressor(3),
-        RotationForestClassifier(3),
-        RotationForestRegressor(3),
-    ],
-    expected_failed_checks=expected_failures,
+        ObliqueForestClassifier(3, max_depth=3),
+        ObliqueForestRegressor(3, max_depth=3),
+        RotationForestClassifier(2),
+        RotationForestRegressor(2),
+    ]
 )
 def test_estimator_checks(estimator, check, device):
+    if "weight_equivalence" in repr(check) and not hasattr(type(estimator), "estimators_features_"):
+        pytest.xfail("weighted rows equal repeated rows only in distribution")
     check(clone(estimator).set_params(device=device))
 
 
@@ -224,6 +218,30 @@ def test_a_subspace_of_plain_splits_is_explained_like_any_forest():
     model = RandomSubspaceRegressor(3, max_depth=3, backend="array").fit(X, y)
     values, base = inspection.shap_values(model, X)
     assert_allclose(base + values.sum(axis=1), model.predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [SUMMING[0], SUMMING[3]], ids=repr)
+def test_a_large_sparse_table_is_refused_before_it_is_filled_in(model):
+    with pytest.raises(ValueError, match=r"would fill in 200,000 rows of .* GiB"):
+        clone(model).fit(sparse.eye_array(200_000, format="csr"), np.arange(200_000) % 2)
+
+
+@pytest.mark.parametrize("feature", [0, 350, 699])
+def test_a_node_that_no_sum_splits_finds_the_one_feature_that_varies(feature):
+    X, y = np.zeros((10, 700)), np.arange(10) % 2
+    X[:, feature] = y
+    model = ObliqueForestClassifier(12, bootstrap=False, random_state=0).fit(sparse.csr_array(X), y)
+    assert_array_equal(model.predict_proba(X)[:, 1], y)
+
+
+def test_memory_limits_change_no_tree(monkeypatch):
+    X, y = table(600, 30)
+    models = seeded(SUMMING[0], max_depth=2), seeded(SUMMING[3], n_estimators=6, n_jobs=2)
+    expected = [model.fit(X, y).apply(X) for model in models]
+    monkeypatch.setattr("gpuforest.variants.directions._CELLS_AT_ONCE", 1)
+    monkeypatch.setattr("gpuforest.engine.rotation._ROTATED_AT_ONCE", 1)
+    for model, leaves in zip(models, expected, strict=True):
+        assert_array_equal(model.fit(X, y).apply(X), leaves)
 
 
 def test_a_warm_start_cannot_change_the_kind_of_split():

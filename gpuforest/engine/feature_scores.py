@@ -55,6 +55,7 @@ def chi_squares(table: Table, is_categorical: Array, rows: Rows, workers: Worker
 
 def p_values(table: Table, is_categorical: Array, rows: Rows, workers: Workers) -> Array:
     """Of an F-test of each feature's class means, or for a category of a chi-square test."""
+    rows = rows._replace(weights=rows.weights.astype(np.float64))  # or each product would
 
     def test(block: _Block) -> Array:
         found = _f_test(block, rows)

@@ -124,9 +124,9 @@ class FeatureCostSelector(_FittedAttributes, SelectorMixin, TreeModel):
         """
         check_parameters(self)
         source, seed = open_source(X), seed_of(self.random_state)
-        if source.shape[0] == 1:
-            raise ValueError("X has 1 sample, and so no row to leave out of bag.")
         rows = rows_with_weight(read_weights(sample_weight, source.shape[0]))
+        if (source.shape[0] if rows is None else len(rows)) == 1:
+            raise ValueError("X has 1 sample with weight, and so no row to leave out of bag.")
         schema, matrix = self._learn_table(X, source, rows)
         matrix, costs = as_floats(matrix), self._costs(schema)
         limit = math.inf if self.budget is None else self.budget * _ROUNDING

@@ -66,17 +66,17 @@ class FeatureWeightedForestClassifier(_FittedAttributes, OneOutputForest):
     ) -> Setup:
         setup = super()._set_up(X, y, sample_weight, groups, keeps_names)
         if isinstance(self.feature_weights, str):
-            weights = self._scored_weights(setup)
+            weights, are_even = self._scored_weights(setup), setup.matrix.shape[1] == 1
         else:
             given = read_by_feature(self.feature_weights, "feature_weights", setup.schema)
             if not given.any():
                 raise ValueError("feature_weights is all zeros, which leaves no feature to use.")
-            weights = FeatureWeights.fixed(given)
+            weights, are_even = FeatureWeights.fixed(given), not np.ptp(given[given > 0])
         rules, n_pooled = setup.plan.rules, len(weights.features)
-        if rules.max_features == n_pooled > 1:
+        if rules.max_features >= n_pooled and not are_even:
             warnings.warn(
-                f"Every node tries every feature, so {self._weights_name} only breaks ties. Lower "
-                "max_features.",
+                f"Every node tries all {n_pooled} usable features, so {self._weights_name} only "
+                "breaks ties among them. Lower max_features.",
                 stacklevel=4,
             )
         rules = rules._replace(max_features=min(rules.max_features, n_pooled))

@@ -55,15 +55,10 @@ def small(name, **options):
     return clone(MODELS[name]).set_params(**{"n_estimators": 6, "random_state": 0} | options)
 
 
-def expected_failures(model):
-    reason = "weighted rows equal repeated rows only in distribution"
-    return {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
-
-
-@parametrize_with_checks(
-    [cls(n_estimators=4) for cls in CLASSES], expected_failed_checks=expected_failures
-)
+@parametrize_with_checks([cls(n_estimators=4) for cls in CLASSES])
 def test_estimator_checks(estimator, check, device):
+    if "weight_equivalence" in repr(check):
+        pytest.xfail("weighted rows equal repeated rows only in distribution")
     check(clone(estimator).set_params(device=device))
 
 

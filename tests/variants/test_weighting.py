@@ -54,6 +54,20 @@ def test_trees_weigh_their_accuracy_out_of_bag_less_the_row_that_is_scored(devic
     assert oob_curve(model, X, Y)[-1] == pytest.approx(1 - model.oob_score_)
 
 
+def test_with_groups_a_row_is_scored_by_the_accuracy_on_the_other_groups(device):
+    groups, options = np.arange(200) // 10, {"oob_score": True, "random_state": 0}
+    model = TreeWeightedForestClassifier(25, exponent=3, max_depth=4, device=device, **options)
+    model.fit(X, Y, groups=groups)
+    is_out = np.array([~np.isin(np.arange(200), rows) for rows in model.estimators_samples_])
+    shares = np.array([tree.predict_proba(X) for tree in model])
+    is_right, is_other = (shares.argmax(axis=2) == Y) & is_out, (groups != groups[:, None]) * 1
+    says = ((is_right @ is_other / (is_out @ is_other)) ** 3 * is_out)[:, :, None]
+    assert_allclose(
+        model.oob_decision_function_, (shares * says).sum(axis=0) / says.sum(axis=0), atol=1e-12
+    )
+    assert oob_curve(model, X, Y)[-1] == pytest.approx(1 - model.oob_score_)
+
+
 def test_the_weather_has_its_known_chi_squares():
     frame = pd.DataFrame([list(row) for row in WEATHER.split()], columns=list("othwy"))
     model = FeatureWeightedForestClassifier(2, bootstrap=False).fit(frame.iloc[:, :4], frame["y"])
@@ -178,6 +192,14 @@ def test_a_frame_keeps_its_types_through_the_selector():
     assert make_pipeline(selector, RandomForestClassifier(5)).fit(frame, Y).score(frame, Y) == 1
     pd.testing.assert_frame_equal(selector.transform(frame), frame[["kind"]])
     assert selector.get_feature_names_out().tolist() == ["kind"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_weights_are_warned_of_only_where_they_differ_and_cannot_steer_the_draw():
+    model = FeatureWeightedForestClassifier(1, max_features=4)
+    model.set_params(feature_weights=[1, 1, 1, 0, 0, 0, 0, 0]).fit(X, Y)
+    with pytest.warns(UserWarning, match="all 3 usable features"):
+        model.set_params(feature_weights=[1, 9, 1, 0, 0, 0, 0, 0]).fit(X, Y)
 
 
 def test_costs_that_cannot_steer_the_draw_are_warned_of():

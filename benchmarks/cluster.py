@@ -56,7 +56,7 @@ def timed_fit(n_workers: int, X: Any, y: Any, options: argparse.Namespace) -> tu
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=positive_integer, default=1_000_000)
-    parser.add_argument("--trees", type=positive_integer, default=40)
+    parser.add_argument("--trees", type=positive_integer, default=100)
     parser.add_argument("--in-memory", action="store_true", help="pass X as a NumPy array")
     options = parser.parse_args(arguments)
     X, y = workloads.binary(options.rows)

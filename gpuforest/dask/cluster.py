@@ -16,7 +16,7 @@ from weakref import WeakSet
 
 import dask
 from dask.utils import funcname, parse_bytes
-from distributed import Client, Future, get_client
+from distributed import Client, Future, SchedulerPlugin, get_client
 
 MEMORY_SETTING = "gpuforest.worker-memory"
 
@@ -61,14 +61,31 @@ class Constant:
         return self.value
 
 
+class _Unpinning(SchedulerPlugin):
+    """Lets any worker take a task of ours that found none, as when all were paused or dead.
+
+    Dask would keep it waiting for the worker that it prefers, in spite of `allow_other_workers`.
+    """
+
+    name, idempotent = "gpuforest-unpinning", True
+
+    def start(self, scheduler: Any) -> None:
+        self._scheduler = scheduler
+
+    def transition(self, key: Any, start: str, finish: str, *others: Any, **named: Any) -> None:
+        if finish == "no-worker" and str(key).startswith("gpuforest-"):
+            self._scheduler.set_restrictions({key: ()})
+
+
 class Cluster:
-    """A context that leaves nothing of its own on the workers."""
+    """A context that leaves none of its values on the workers."""
 
     def __init__(self, client: Client) -> None:
         self.client = client
         self._futures: WeakSet[Future] = WeakSet()
 
     def __enter__(self) -> Self:
+        self.client.register_plugin(_Unpinning())
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -135,7 +135,7 @@ class _OnCluster(TreeModel):
         self, X: Any, source: Any, rows: Array | None, allows_view: bool = False
     ) -> tuple[Schema, Array]:
         if self._partitions is None:
-            schema, matrix = super()._learn_table(X, source, rows)
+            schema, matrix = super()._learn_table(X, source, rows, allows_view)
             return schema, send_matrix(self._cluster, matrix)
         plain = Schema.of_numbers(source.shape[1], column_names(X))
         names = tuple(X.columns) if is_frame(X) else None

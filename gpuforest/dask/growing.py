@@ -11,6 +11,7 @@ from distributed import Future
 
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.array.host_table import side_by_side
+from gpuforest.backends.protocol import Backend
 from gpuforest.core import keys
 from gpuforest.core.codes import EXACT_BINS, MAX_CODES, padded_width
 from gpuforest.core.elementwise import Array
@@ -24,7 +25,7 @@ from gpuforest.engine import grow
 from gpuforest.engine.drawn_rows import plan_for_drawn_rows, rows_of, table_beside
 from gpuforest.engine.grow import Plan
 from gpuforest.engine.sampling import AllRows
-from gpuforest.tables.arrays import take_rows
+from gpuforest.tables.matrix import view_rows
 
 # A worker also holds the pieces that it joined its codes from, its own blocks, and the trees.
 _SHARE_OF_MEMORY, _SHARE_OF_GPU = 1 / 4, 1 / 2
@@ -138,9 +139,23 @@ def _encoded_blocks(
 
 
 def _encode(block: Block, rows: Array | None, plan: Plan, hardware: Hardware) -> Table:
-    """On the CPU, where the codes wait for the trees."""
-    with hardware._replace(device="cpu").turn() as backend:
-        return grow.encode(backend, take_rows(block.matrix, rows), plan)
+    """The codes wait for the trees on the host."""
+    X = view_rows(block.matrix, rows)
+    with hardware.turn() as backend, backend.scratch():
+        if backend.device_name == "cpu":
+            return grow.encode(backend, X, plan)
+        if hardware.is_sparse or not backend.has_room_to_encode(X, grow.max_codes_of(plan)):
+            return grow.encode(backend.on_host(), X, plan)
+        return _on_host(backend, grow.encode(backend, X, plan))
+
+
+def _on_host(backend: Backend, table: Table) -> Table:
+    codes, first_code, lowest, highest = map(backend.to_host, table[:4])
+    if (categories := table.categories) is not None:
+        place, shift = map(backend.to_host, (categories.place, categories.shift))
+        levels = codes if categories.levels is table.codes else backend.to_host(categories.levels)
+        categories = categories._replace(levels=levels, place=place, shift=shift)
+    return Table(codes, first_code, lowest, highest, categories=categories)
 
 
 def _draw(plan: Plan, trees: range, hardware: Hardware) -> tuple[Array, Plan]:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from distributed import get_worker, secede
@@ -54,6 +54,6 @@ class Hardware(NamedTuple):
 
 
 def find_device(hardware: Hardware) -> Device:
-    backend: Any = hardware.open()
+    backend = hardware.open()
     is_cpu = backend.device_name == "cpu"
-    return Device(backend.device_name, None if is_cpu else backend.runtime.free_bytes())
+    return Device(backend.device_name, None if is_cpu else backend.free_bytes())

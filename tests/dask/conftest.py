@@ -2,6 +2,7 @@
 
 import logging
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
@@ -9,6 +10,8 @@ from distributed import Client, LocalCluster
 @pytest.fixture(scope="package")
 def two_workers(tmp_path_factory):
     with (
+        # On a busy machine, a killed worker may take long to come back.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "300s"}),
         LocalCluster(
             n_workers=2,
             threads_per_worker=1,

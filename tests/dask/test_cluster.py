@@ -4,6 +4,7 @@ Most tests take the array backend, so that no worker has to compile anything.
 """
 
 import os
+import time
 from contextlib import contextmanager
 
 import dask
@@ -14,6 +15,7 @@ import pandas as pd
 import polars as pl
 import psutil
 import pytest
+from distributed import Status
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy import sparse
@@ -31,6 +33,7 @@ from gpuforest import (
     RandomForestRegressor,
 )
 from gpuforest.dask import partitions
+from gpuforest.dask.cluster import Cluster
 from gpuforest.inspection import oob_curve
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
@@ -347,6 +350,27 @@ def test_the_cluster_is_on_loopback_only(client):
     pids = [os.getpid(), *client.run(os.getpid).values()]
     sockets = [x for pid in pids for x in psutil.Process(pid).net_connections()]
     assert {end.ip for x in sockets for end in (x.laddr, x.raddr) if end} == {"127.0.0.1"}
+
+
+def test_a_task_that_found_no_worker_does_not_wait_for_its_own(client):
+    def set_status(status, dask_worker):
+        dask_worker.status = status
+
+    def wait_until(is_so):
+        while not client.run_on_scheduler(is_so):
+            time.sleep(0.01)
+
+    with Cluster(client) as cluster:
+        own, other = cluster.workers()
+        client.run(set_status, Status.paused)
+        try:
+            wait_until(lambda dask_scheduler: not dask_scheduler.running)
+            task = cluster.submit(os.getpid, on=own)
+            wait_until(lambda dask_scheduler: bool(dask_scheduler.unrunnable))
+            client.run(set_status, Status.running, workers=[other.address])
+            assert task.result(timeout=120) == client.run(os.getpid)[other.address]
+        finally:
+            client.run(set_status, Status.running)
 
 
 def test_a_worker_killed_while_it_grows_trees_changes_nothing(client):

@@ -5,7 +5,8 @@
 `rows` grows full-depth trees on 20M x 28. Its working memory beyond the model is to be at most the
 size of the float32 input. `cells` fits a table of over 2^31 cells whose only signal is in the last
 rows of the last column. Each runs in a process of its own, whose heap (RLIMIT_DATA) may grow by the
-cap and no more. Pages of the file do not count: the kernel can drop them at any time.
+cap and no more. Pages of the file do not count: the kernel can drop them at any time. Below
+about 5M rows, buffers of a fixed size leave `rows` no room under its cap.
 """
 
 import argparse

@@ -98,8 +98,9 @@ def test_weights_decide_which_rows_are_usual(device):
 
 
 def test_a_fit_reads_only_the_rows_that_it_draws(device):
-    # A trillion rows: anything done for each would not end.
-    X = np.broadcast_to(np.arange(4, dtype=np.int64), (10**12, 4))
+    # A trillion rows: anything done for each would not end. Only 64-bit integers need a pass
+    # over all rows, to find those that float64 would round.
+    X = np.broadcast_to(np.arange(4, dtype=np.int32), (10**12, 4))
     assert IsolationForest(device=device).fit(X).score_samples(X[:1]) == -0.5
 
 

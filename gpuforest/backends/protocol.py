@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from gpuforest.backends.array.primitives import Segments
+from gpuforest.backends.array.proposals import Screen
 from gpuforest.backends.workers import Workers
 from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array
@@ -40,6 +41,7 @@ class Backend(Protocol):
     xp: Any
     device_name: str
     workers: Workers
+    screen: Screen | None  # a shortcut that changes no result
 
     def to_device(self, array: Array) -> Array: ...
 

@@ -40,7 +40,7 @@ def grow_computed(
 
         def make_grower(table: Table, target: Target, bag: Bag, rules: Rules) -> ComputedGrower:
             parts = inputs, splitter, backend.combine, target, bag, rules, backend.workers
-            growers.append(ComputedGrower(*parts))
+            growers.append(ComputedGrower(*parts, backend.screen))
             return growers[0]
 
         bag, orders = grow.start_batch(backend, table, plan, tree_keys)

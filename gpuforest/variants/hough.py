@@ -163,7 +163,7 @@ class HoughForest(_FittedAttributes, BaseEstimator):
         )
         plan = Plan(class_target(is_object, 2), rules, AllRows(len(X)), seed)
         aims = is_object, offsets * is_object[:, None]
-        splitter = pair_splitter(shape, int(self.n_tests), rules.max_depth, *aims)
+        splitter = pair_splitter(patches, int(self.n_tests), rules.max_depth, *aims)
         backend = devices.fit_backend(self.device, self.backend, self.n_jobs, X, trees)
         with (
             progress_bar(trees, self.verbose) as on_progress,

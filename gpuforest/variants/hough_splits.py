@@ -1,6 +1,7 @@
 """The tests of a Hough forest, and its two objectives."""
 
 import math
+from functools import partial
 
 from gpuforest.backends.array.proposals import Nodes, Objective, Proposal, Search, Splitter
 from gpuforest.core import criteria, keys
@@ -13,12 +14,13 @@ _OFFSET_LEVELS = 2  # the last ones
 
 
 def pair_splitter(
-    patch_shape: tuple[int, ...], n_tests: int, max_depth: int, is_object: Array, offsets: Array
+    patches: Array, n_tests: int, max_depth: int, is_object: Array, offsets: Array
 ) -> Splitter:
     """For the class target `is_object`. A patch is (height, width, n_channels), or (n_columns,).
 
     A node that its own objective cannot split tries the other.
     """
+    patch_shape = patches.shape[1:]
     n_places, n_channels = math.prod(patch_shape[:2]), math.prod(patch_shape[2:])
     n_distinct = n_channels * n_places * (n_places - 1) // 2
     n_tests = min(n_tests, n_distinct)
@@ -43,9 +45,10 @@ def pair_splitter(
         return is_free & (keys.derive_for(level.key, _COIN) < 0)
 
     by_offsets = Objective(real_target(offsets), criteria.SQUARED_ERROR, counted=is_object)
+    search = partial(Search, propose, n_tests, is_screened=not math.isnan(patches.min()))
     searches = (
-        Search(propose, n_tests, applies=wants_classes),
-        Search(propose, n_tests, objective=by_offsets),
-        Search(propose, n_tests, applies=lambda nodes: ~wants_classes(nodes)),
+        search(applies=wants_classes),
+        search(objective=by_offsets),
+        search(applies=lambda nodes: ~wants_classes(nodes)),
     )
     return Splitter(searches, 2)

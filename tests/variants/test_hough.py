@@ -15,8 +15,10 @@ from sklearn.exceptions import NotFittedError
 import gpuforest as gf
 from emulator import EmulatedRuntime
 from gpuforest import inspection, plot
+from gpuforest.backends.array import candidates, scores
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.cuda.backend import CudaBackend
+from gpuforest.backends.numba import screen
 from gpuforest.engine import devices
 from gpuforest.engine import hough as voting
 from gpuforest.variants import HoughForest, hough
@@ -140,6 +142,22 @@ def test_one_seed_gives_one_map(backend, monkeypatch):
     other = ArrayBackend(2) if backend == "array" else CudaBackend(EmulatedRuntime())
     monkeypatch.setattr(devices, "_open", lambda *_: other)
     assert_array_equal(model.fit(IMAGES[:3], CENTRES[:3]).vote_map(image), expected)
+
+
+@pytest.mark.parametrize(("n_thresholds", "gap"), [(1, 0), (10, 0), (3, np.nan)])
+def test_screening_the_tests_changes_no_split(n_thresholds, gap, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 9)).round(1)
+    y, offsets = X[:, 0] + rng.normal(size=300) > X[:, 1], 3 * X[:, 2:4]
+    X[::9, 5], X[3, 6], X[:, 7:] = gap, np.inf, 0
+    model = HoughForest(2, n_tests=30, n_thresholds=n_thresholds, max_depth=5, random_state=0)
+    expected = clone(model).set_params(backend="array", device="cpu").fit_patches(X, y, offsets)
+    monkeypatch.setattr(screen, "_KEPT_VALUES", 700)
+    monkeypatch.setattr(screen, "entropy_terms", lambda: scores.entropy_terms()[:50])
+    monkeypatch.setattr(candidates, "HOST_CODES_AT_ONCE", 4)
+    found = model.set_params(device="cpu").fit_patches(X, y, offsets)._trees
+    assert_array_equal(found.combinations.feature, expected._trees.combinations.feature)
+    assert_array_equal(found.branches.threshold, expected._trees.branches.threshold)
 
 
 def test_images_may_be_bytes_strided_or_smaller_than_a_patch(model):

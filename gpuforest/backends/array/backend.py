@@ -27,6 +27,7 @@ from gpuforest.backends.array import (
 from gpuforest.backends.array.encode_sparse import encode_sparse
 from gpuforest.backends.array.paths import trace_paths
 from gpuforest.backends.array.primitives import Segments
+from gpuforest.backends.array.proposals import Screen
 from gpuforest.backends.protocol import Backend, Grower
 from gpuforest.backends.workers import Workers
 from gpuforest.core.combinations import Inputs
@@ -47,6 +48,7 @@ class ArrayBackend:
 
     device_name = "cpu"
     batch_rows = 2**17  # enough that a level's arrays outweigh the calls that make them
+    screen: Screen | None = None
 
     def __init__(self, n_threads: int = 0, xp: Any = numpy_namespace) -> None:
         self.xp = xp

@@ -9,7 +9,7 @@ from gpuforest.core.codes import EXACT_BINS, between
 from gpuforest.core.elementwise import Array, as_float, as_int
 from gpuforest.core.records import Rules
 
-_RANDOM_CUTS = -2  # the number of their key under a node's, which no splitter uses
+RANDOM_CUTS = -2  # the number of their key under a node's, which no splitter uses
 _ROWS_PER_BIN = 8  # finer bins cost time, and gain next to nothing along a rough direction
 _N_PROBES = 8  # values that show where the bulk of a node lies
 _REACH = 3  # how far bins go beyond the middle of the probes, in widths of that middle
@@ -24,9 +24,9 @@ class Binned(NamedTuple):
 
 
 def bin_values(
-    rules: Rules, nodes: Segments, key: Array, lines: slice, values: Array, threshold: Array | None
+    rules: Rules, nodes: Segments, key: Array, line: Array, values: Array, threshold: Array | None
 ) -> Binned:
-    """`lines` are the numbers of the candidates, and `threshold` is that of a `Proposal`."""
+    """`line` numbers the candidates, as (n_lines, 1 or n_nodes). `threshold` is a `Proposal`'s."""
     xp, is_missing = nodes.xp, nodes.xp.isnan(values)
     if has_missing := bool(xp.any(is_missing)):
         highest = nodes.max(xp.where(is_missing, -xp.inf, values))
@@ -43,8 +43,7 @@ def bin_values(
     if threshold is not None:
         cuts, varies = threshold[None, ...], (lowest <= threshold) & (threshold < highest)
     elif rules.n_random_cuts:
-        line = xp.arange(lines.start, lines.stop)[:, None]
-        line_key = keys.derive(keys.derive_for(key, _RANDOM_CUTS), line)
+        line_key = keys.derive(keys.derive_for(key, RANDOM_CUTS), line)
         cut_key = keys.derive(line_key, xp.arange(rules.n_random_cuts)[:, None, None])
         cuts = xp.sort(between(lowest, highest, keys.uniform(cut_key)), axis=0, stable=False)
 

@@ -16,7 +16,7 @@ from gpuforest.backends.array.primitives import (
     sorting_order,
     true_places,
 )
-from gpuforest.backends.array.proposals import Combine, Nodes, Objective, Search, Splitter
+from gpuforest.backends.array.proposals import Combine, Nodes, Objective, Screen, Search, Splitter
 from gpuforest.backends.array.scan import Limits, best_cuts
 from gpuforest.backends.array.split import move_rows, open_children
 from gpuforest.backends.array.weigh import weigh
@@ -54,10 +54,11 @@ class ComputedGrower:
         bag: Bag,
         rules: Rules,
         workers: Workers,
+        screen: Screen | None,
     ) -> None:
         self.inputs, self.splitter = inputs._replace(ranking=bag.ranking), splitter
         self.target, self.bag, self.rules, self.workers = target, bag, rules, workers
-        self.xp, self._combine = array_namespace(bag.entries), combine
+        self.xp, self._combine, self._screen = array_namespace(bag.entries), combine, screen
         self._found = [records.allocate(self.xp, records.SPLITS_DTYPES, 0)]
         self._terms = [Combinations(*self._no_splits(0)[-2:])]
         # By position, the values of each node's best; None if some search sees only some rows.
@@ -110,13 +111,16 @@ class ComputedGrower:
             return
         on_host, n_lines = is_on_host(node), max(search.n_candidates, search.n_reads)
         at_once = candidates.HOST_CODES_AT_ONCE if on_host else candidates.DEVICE_CODES_AT_ONCE
-        sizes = nodes.amounts.nodes.size[impure]
+        screen = self._screen if search.is_screened else None
+        # A screen holds each candidate once for a node, and not for each of its rows.
+        sizes = self.xp.ones_like(impure) if screen else nodes.amounts.nodes.size[impure]
         for some in candidates.groups(impure, sizes, max(1, 2 * at_once // n_lines)):
             amounts = nodes.amounts.of_nodes(some)
             group = nodes._replace(level=records.select(nodes.level, some), amounts=amounts)
-            for run in runs(search.n_candidates, 4 * at_once // amounts.nodes.n_elements):
+            n_held = amounts.nodes.n_segments if screen else amounts.nodes.n_elements
+            for run in runs(search.n_candidates, 4 * at_once // n_held):
                 self.workers.check()
-                if (found := self._best_of(search, objective, group, run)) is not None:
+                if (found := self._best_of(search, objective, group, run, screen)) is not None:
                     self._keep_values(group, found[1], _keep_better(best, node[some], found[0]))
 
     def _keep_values(self, group: Nodes, values: Array, node: Array) -> None:
@@ -138,16 +142,22 @@ class ComputedGrower:
         return Nodes(level, amounts, self.inputs, self.bag.feature_pool, self._combine)
 
     def _best_of(
-        self, search: Search, objective: Objective, group: Nodes, run: slice
+        self, search: Search, objective: Objective, group: Nodes, run: slice, screen: Screen | None
     ) -> tuple[Best, Array] | None:
         """Each node's best of a run of candidates, and its values."""
-        xp, amounts, rules = self.xp, group.amounts, self.rules
+        xp, amounts = self.xp, group.amounts
+        rules = self.rules._replace(criterion=objective.criterion)
         nodes, proposal = amounts.nodes, search.propose(group, run)
         terms = Combinations(
             xp.astype(proposal.feature, xp.int32), xp.astype(proposal.coefficient, xp.float32)
         )
+        numbers = xp.arange(run.start, run.stop)[:, None]
+        if screen:
+            place = screen(group, terms, run, rules, self.workers)[None, :]
+            terms = Combinations(*(xp.take_along_axis(x, place[..., None], axis=0) for x in terms))
+            numbers = run.start + place
         values = group.values(terms)
-        binned = bin_values(rules, nodes, group.level.key, run, values, proposal.threshold)
+        binned = bin_values(rules, nodes, group.level.key, numbers, values, proposal.threshold)
         if not xp.any(binned.varies):
             return None
         line = xp.arange(values.shape[0])[:, None] + xp.zeros(nodes.n_segments, dtype=xp.int64)
@@ -156,7 +166,7 @@ class ComputedGrower:
         least_weight = rules.min_weight_fraction * tree_weight * amounts.weight_scale
         cuts = best_cuts(
             objective.target,
-            rules._replace(criterion=objective.criterion),
+            rules,
             Candidates(None, amounts, looks, binned.varies),
             binned.bins,
             Limits(least_weight, *no_bounds(xp, nodes.n_segments)),

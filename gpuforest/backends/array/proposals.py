@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from gpuforest.backends.array.primitives import Segments, pick
 from gpuforest.backends.array.weigh import Amounts
+from gpuforest.backends.workers import Workers
 from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array, as_int
 from gpuforest.core.forest import Combinations
-from gpuforest.core.records import Level, Target
+from gpuforest.core.records import Level, Rules, Target
 
 Combine = Callable[[Inputs, Segments, Array, Array, Combinations], Array]
 
@@ -74,6 +75,13 @@ class Search(NamedTuple):
     applies: Callable[[Nodes], Array] | None = None  # (n_nodes,) bool; it sees the plan's target
     objective: Objective | None = None
     n_reads: int = 0  # values of each row that `propose` holds at once, to bound its memory
+    # Whether a backend's `Screen` may pick the best candidate. That takes random cuts on a dense X
+    # without gaps, no limit on leaves, and the entropy of two classes or two squared errors.
+    is_screened: bool = False
+
+
+# From nodes, their candidates and the numbers of those, to the place of each node's best.
+Screen = Callable[[Nodes, Combinations, slice, Rules, Workers], Array]
 
 
 class Splitter(NamedTuple):

@@ -84,12 +84,12 @@ def _by_classes(criterion: int, sides: Sides, output: int, n_classes: int) -> Sc
 def _class_term(criterion: int, node_weight: Array) -> Term:
     may_look_up = criterion == criteria.ENTROPY and is_on_host(node_weight)
     if may_look_up and indexable(node_weight).max() < _TABLED_TERMS:
-        return partial(pick, _entropy_terms())
+        return partial(pick, entropy_terms())
     return partial(criteria.class_term, criterion)
 
 
 @cache
-def _entropy_terms() -> Array:
+def entropy_terms() -> Array:
     return criteria.entropy_term(np.arange(_TABLED_TERMS, dtype=np.int64))
 
 

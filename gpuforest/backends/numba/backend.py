@@ -28,6 +28,7 @@ from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.guide import make_guides
 from gpuforest.backends.numba.large_leaves import leaf_bits
 from gpuforest.backends.numba.paths import trace_paths
+from gpuforest.backends.numba.screen import screen
 from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Combinations, Forest, Leaves
@@ -52,7 +53,7 @@ class NumbaBackend(ArrayBackend):
 
     def __init__(self, n_threads: int = 0) -> None:
         super().__init__(n_threads)
-        self._bits_lock = threading.Lock()
+        self._bits_lock, self.screen = threading.Lock(), screen
 
     def code_bytes(self, n_features: int, is_wide: bool) -> int:
         return stored_width(n_features) * (4 if is_wide else 2)

@@ -32,7 +32,7 @@ def combine(
     }
     sizes = {"n_lines": len(values), "n_nodes": nodes.n_segments, "n_terms": terms.n_terms}
     compute = _combine_stored if isinstance(inputs.X, SparseMatrix) else _combine
-    compute(Frame(**arrays, **sizes, values=values, x=np.empty(_BLOCK)), _source(inputs))
+    compute(Frame(**arrays, **sizes, values=values, x=np.empty(_BLOCK)), source_of(inputs))
     return values
 
 
@@ -40,7 +40,7 @@ def find_leaves(forest: Forest, X: Array, trees: slice, workers: Workers) -> Arr
     """The leaves of a host forest, as (n_trees, n_rows) int32."""
     assert forest.scaling is not None
     leaves = np.zeros((trees.stop - trees.start, X.shape[0]), dtype=np.int32)
-    source = _source(Inputs(X, *forest.scaling, ranking_of(forest)))
+    source = source_of(Inputs(X, *forest.scaling, ranking_of(forest)))
     lanes = {"row": np.empty(_LANES, np.int64), "split": np.empty(_LANES, np.int64)}
     walk = Frame(**lanes, leaves=leaves, n_rows=X.shape[0], stop=workers.stop)
     step = _walk_stored if isinstance(X, SparseMatrix) else _walk
@@ -92,7 +92,7 @@ def _cells(forest: Forest) -> Frame:
     )
 
 
-def _source(inputs: Inputs) -> Frame:
+def source_of(inputs: Inputs) -> Frame:
     X, ranking = inputs.X, inputs.ranking
     if is_sparse := isinstance(X, SparseMatrix):
         fields = {"X": X.values, "row_start": X.row_start, "columns": X.columns}
@@ -146,14 +146,14 @@ def _rank(source: Frame, tree: int, feature: int, x: float) -> float:
 
 
 @inlined
-def _raw(source: Frame, tree: int, row: int, feature: int) -> float:
+def raw(source: Frame, tree: int, row: int, feature: int) -> float:
     x = _stored(source, feature) if source.is_sparse else _cell(source, row, feature)
     return _rank(source, tree, feature, x) if source.is_ranked else x
 
 
 @inlined
 def _read(source: Frame, tree: int, row: int, feature: int) -> float:
-    return scaled(_raw(source, tree, row, feature), source.centre[feature], source.factor[feature])
+    return scaled(raw(source, tree, row, feature), source.centre[feature], source.factor[feature])
 
 
 @inlined
@@ -173,7 +173,7 @@ def _add_term(
     feature, coefficient = job.feature[term], np.float64(job.coefficient[term])
     centre, factor, tree = source.centre[feature], source.factor[feature], job.tree[node]
     for lane in range(n):
-        job.x[lane] = _raw(source, tree, job.rows[first + lane], feature)
+        job.x[lane] = raw(source, tree, job.rows[first + lane], feature)
     if opens:
         for lane in range(n):
             job.values[to + lane] = coefficient * scaled(job.x[lane], centre, factor)

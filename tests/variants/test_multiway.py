@@ -82,7 +82,8 @@ def test_iris_gives_the_published_tree(device):
 @pytest.mark.parametrize(("confidence", "raises"), [(None, False), (0.25, False), (0.25, True)])
 def test_c45_is_the_naive_recursion(missing, confidence, raises, device):
     n_raised = 0
-    for seed in range(4 if raises else 1):
+    # With 20, raising hinges on sharing the gaps out by the weights after it.
+    for seed in (2, 3, 20) if raises else (0,):
         (X, y), fresh = problem(seed, 200, missing), problem(99, 60, 0.1)[0]
         oracle = Oracle(X, y, {0, 1}, confidence is not None, raises)
         model = C45Classifier(confidence=confidence, subtree_raising=raises, device=device)

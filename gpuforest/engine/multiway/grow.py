@@ -43,7 +43,7 @@ def grow(cases: Cases, choose: Choose) -> tuple[Draft, Entries]:
     """The tree, and the entries in its leaves."""
     draft, n_rows = Draft(), len(cases.X)
     entries = Entries(np.arange(n_rows), cases.weights, np.zeros(n_rows, dtype=np.int64))
-    root = _add_level(draft, cases, entries, np.array([NOWHERE]), np.array([0]), 0)
+    root = add_level(draft, cases, entries, np.array([NOWHERE]), np.array([0]), 0)
     return draft, grow_below(draft, cases, root, choose, cases.most_entries)
 
 
@@ -71,7 +71,7 @@ def grow_below(draft: Draft, cases: Cases, level: Level, choose: Choose, room: i
         draft.first_child[parents] = draft.n_nodes + families.start
         draft.n_children[parents] = families.size
         keys = branch_key(families.spread(draft.first_child[parents]), levels)
-        level = _add_level(draft, cases, entries, families.spread(parents), keys, level.depth + 1)
+        level = add_level(draft, cases, entries, families.spread(parents), keys, level.depth + 1)
 
 
 def _partition(
@@ -97,7 +97,7 @@ def _partition(
     return moved, families, levels
 
 
-def _add_level(
+def add_level(
     draft: Draft, cases: Cases, entries: Entries, parents: Array, keys: Array, depth: int
 ) -> Level:
     labels = cases.labels[entries.rows]

@@ -10,9 +10,9 @@ import numpy as np
 
 from gpuforest.backends.array.primitives import Segments, sort_with_order
 from gpuforest.core.elementwise import Array
-from gpuforest.engine.multiway.grow import Cases, Level, grow_below
+from gpuforest.engine.multiway.grow import Cases, Level, add_level, grow_below
 from gpuforest.engine.multiway.tree import LAST_LEVEL, LEAF, NOWHERE, Draft, Tree, branch_key
-from gpuforest.engine.multiway.walk import Entries, divide_heaviest, joined, walk
+from gpuforest.engine.multiway.walk import Entries, joined, walk
 
 _DECIDED = -1  # in `Draft.n_waiting`, which otherwise counts a node's undecided children
 _SLACK = 0.1  # errors that a smaller tree may have beyond a larger one's
@@ -46,6 +46,7 @@ def collapse(draft: Draft, entries: Entries) -> Entries:
 class Pruner:
     def __init__(self, draft: Draft, cases: Cases, confidence: float, raises: bool) -> None:
         self.draft, self.cases, self.confidence, self.raises = draft, cases, confidence, raises
+        self.row_has_gaps = np.isnan(cases.X).any(axis=1)
 
     def prune(self, entries: Entries) -> Tree:
         """`entries` are those in the leaves."""
@@ -102,16 +103,36 @@ class Pruner:
 
     def _as_raised(self, own: Array, places: Array, heaviest: Array, as_leaf: Array) -> Array:
         """The errors if all of a node's rows went through its heaviest child."""
-        draft, cases = self.draft, self.cases
-        is_subtree = draft.feature[heaviest] != LEAF
-        own, places = own[is_subtree[places]], places[is_subtree[places]]
-        if not len(own):
-            return as_leaf
-        entries, starts = self.entries.at(own), heaviest[places]
+        is_subtree, has_gaps = self.draft.feature[heaviest] != LEAF, np.zeros(len(heaviest), bool)
+        if self.row_has_gaps.any():
+            has_gaps[places[self.row_has_gaps[self.entries.rows[own]]]] = True
+        errors = as_leaf
+        for count, applies in (self._recounted, has_gaps), (self._topped_up, ~has_gaps):
+            applies = applies & is_subtree
+            if len(some := applies.take(places).nonzero()[0]):
+                errors = np.where(applies, count(own[some], places[some], heaviest), errors)
+        return errors
+
+    def _recounted(self, own: Array, places: Array, heaviest: Array) -> Array:
+        """Gaps are shared out by the branches' new weights, so every row goes down afresh."""
+        roots, numbers = np.unique(places, return_inverse=True)
+        entries, copy = self._merged(self.entries.at(own)._replace(nodes=numbers)), Draft()
+        level = add_level(copy, self.cases, entries, np.full(len(roots), NOWHERE), 0 * roots, 0)
+        choose = _Copy(self.draft, level.nodes, heaviest[roots])
+        grow_below(copy, self.cases, level, choose, self.cases.most_entries)
+        root_of = np.where(copy.parent == NOWHERE, np.arange(copy.n_nodes), copy.parent)
+        while root_of.max() >= len(roots):
+            root_of = root_of[root_of]
+        leaves = np.flatnonzero(copy.feature == LEAF)
+        errors = pessimistic_errors(copy.weight[leaves], copy.errors[leaves], self.confidence)
+        return np.bincount(roots[root_of[leaves]], errors, len(heaviest))
+
+    def _topped_up(self, own: Array, places: Array, heaviest: Array) -> Array:
+        """Without gaps, the heaviest child's own rows stay where they are."""
+        draft, entries, starts = self.draft, self.entries.at(own), heaviest[places]
         moves = self.tops[own] != starts
-        moving = self._merged(entries._replace(nodes=starts).at(moves.nonzero()[0]))
-        room = cases.most_entries - len(own)
-        moved = walk(draft, cases.X, moving, divide_heaviest, max(0, room))
+        moving = entries._replace(nodes=starts).at(moves.nonzero()[0])
+        moved = walk(draft, self.cases.X, moving, 0)
         staying = entries.at((~moves).nonzero()[0])
         # The staying entries reach every node of a subtree, and so tell whose node it is.
         place_of = np.full(draft.n_nodes, NOWHERE)
@@ -119,7 +140,7 @@ class Pruner:
         leaves, homes = self._with_new_leaves(moved)
         place_of = np.r_[place_of, place_of[homes]]
         leaves, errors = self._errors_by_leaf(joined([staying, moved._replace(nodes=leaves)]))
-        return np.where(is_subtree, np.bincount(place_of[leaves], errors, len(heaviest)), as_leaf)
+        return np.bincount(place_of[leaves], errors, len(heaviest))
 
     def _with_new_leaves(self, ends: Entries) -> tuple[Array, Array]:
         """Rows without a branch get new leaves, numbered past the draft. Also a leaf near each."""
@@ -153,7 +174,7 @@ class Pruner:
         entries = self._merged(self.entries.at(own)._replace(nodes=self.tops[own]))
         level = Level(nodes, Segments.of_equal(entries.nodes), entries, 0)
         room = self.cases.most_entries - len(self.tops) + len(own)
-        ends = grow_below(draft, self.cases, level, _Copy(nodes, heaviest), room)
+        ends = grow_below(draft, self.cases, level, _Copy(draft, nodes, heaviest), room)
         self._open(np.r_[nodes, first_new : draft.n_nodes])
         self._decide(nodes[draft.feature[nodes] == LEAF])
         others = np.delete(np.arange(len(self.tops)), own)
@@ -164,16 +185,17 @@ class Pruner:
 class _Copy:
     """A `Choose` that repeats the splits of other subtrees."""
 
-    def __init__(self, nodes: Array, originals: Array) -> None:
-        self.nodes, self.originals = nodes, originals
+    def __init__(self, source: Draft, nodes: Array, originals: Array) -> None:
+        self.source, self.nodes, self.originals = source, nodes, originals
 
     def __call__(self, draft: Draft, level: Level) -> tuple[Array, Array]:
+        source = self.source
         if level.depth:
             above = self.originals[self.nodes.searchsorted(draft.parent[level.nodes])]
-            self.originals = draft.child_by_level(above, draft.key[level.nodes] & LAST_LEVEL)
+            self.originals = source.child_by_level(above, draft.key[level.nodes] & LAST_LEVEL)
             self.nodes = level.nodes
-        features = np.where(self.originals == NOWHERE, LEAF, draft.feature[self.originals])
-        return features, draft.threshold[self.originals]
+        features = np.where(self.originals == NOWHERE, LEAF, source.feature[self.originals])
+        return features, source.threshold[self.originals]
 
 
 def _sums(keys: Array, weights: Array) -> tuple[Array, Array]:

@@ -35,12 +35,8 @@ class NoRoomError(Exception):
     """Dividing the rows would make too many entries."""
 
 
-# From entries, their nodes' first branches and numbers of branches, the weights of all branches
-# and the room for more entries, to the entries in the branches.
-Divide = Callable[[Entries, Array, Array, Array, int], Entries]
-
-
 def divide_exactly(gaps: Entries, first: Array, n: Array, weights: Array, room: int) -> Entries:
+    """Each entry's `n` branches start at `first`. `room` is for entries beyond those given."""
     if n.sum() - len(n) > room:
         raise NoRoomError
     copies = Segments.of_sizes(n)
@@ -66,7 +62,7 @@ def divide_heaviest(gaps: Entries, first: Array, n: Array, weights: Array, room:
     return joined([divided, whole._replace(nodes=branches)])
 
 
-def walk(tree: Routes, X: Array, entries: Entries, divide: Divide, room: int) -> Entries:
+def walk(tree: Routes, X: Array, entries: Entries, room: int) -> Entries:
     """Where they end: in a leaf, or in a node that has no branch for their level."""
     rows, weights, nodes = entries
     ends, cells, width = [], X.reshape(-1), X.shape[1]
@@ -90,7 +86,7 @@ def walk(tree: Routes, X: Array, entries: Entries, divide: Divide, room: int) ->
         ends.append(here.at((children == NOWHERE).nonzero()[0]))
         gaps = here.at(is_gap.nonzero()[0])
         first, n_children = tree.first_child[gaps.nodes], tree.n_children[gaps.nodes]
-        divided = divide(gaps, first, n_children, tree.weight, room)
+        divided = divide_exactly(gaps, first, n_children, tree.weight, room)
         room -= len(divided.rows) - len(gaps.rows)
         passed = Entries(rows, weights, children).at(((children != NOWHERE) & ~is_gap).nonzero()[0])
         rows, weights, nodes = joined([passed, divided])
@@ -109,7 +105,7 @@ def class_shares(tree: Tree, X: Array, n_classes: int, prepare: Callable[[Array]
             part = values[start : start + n_rows]
             roots = Entries(np.arange(len(part)), np.ones(len(part)), np.zeros(len(part), np.int64))
             try:
-                ends = walk(tree, part, roots, divide_exactly, room)
+                ends = walk(tree, part, roots, room)
             except NoRoomError:
                 n_rows = -(-n_rows // 4)
                 continue

@@ -156,7 +156,7 @@ def _medians(values: Array, group: Array) -> Array:
 def _check_model(model: Any) -> None:
     name = type(model).__name__
     if not isinstance(model, TreeModel):
-        raise TypeError(f"model must be one of gpuforest's estimators, but is a {name}.")
+        raise TypeError(f"model must be one of gpuforest's estimators for tables, not a {name}.")
     require_two_way_splits(model, "A proximity")
     if model._forest is None:
         raise TypeError(f"Proximities need gpuforest's trees, but the {name} has other members.")

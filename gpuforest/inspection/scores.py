@@ -36,7 +36,7 @@ def forest_of(model: Any, caller: str) -> Forest:
     kind = type(model).__name__
     if not isinstance(model, TreeModel):
         raise TypeError(
-            f"{caller} takes one of gpuforest's estimators, but got "
+            f"{caller} takes one of gpuforest's estimators for tables, but got "
             f"{type(model).__module__}.{kind}."
         )
     require_two_way_splits(model, caller)

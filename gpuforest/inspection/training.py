@@ -14,6 +14,10 @@ from gpuforest.estimators.training import Training
 from gpuforest.tables.fingerprint import Fingerprint
 
 
+class NoCommonRowsError(ValueError):
+    """These are the training rows, but each tree drew from only some of them."""
+
+
 class TrainingData(NamedTuple):
     """What a fit learnt from. Rows of zero weight are in `matrix` and `y`, but not in `bags`."""
 
@@ -56,7 +60,7 @@ def _check_values(model: Any, name: str, values: Array) -> None:
 def _check_model(model: Any) -> None:
     name = type(model).__name__
     if not isinstance(model, TreeModel):
-        raise TypeError(f"model must be one of gpuforest's estimators, but is a {name}.")
+        raise TypeError(f"model must be one of gpuforest's estimators for tables, not a {name}.")
     if not isinstance(model, AveragingForest | Bagging):
         raise TypeError(
             f"This needs independent trees that each predict y, which {name} does not have. "
@@ -80,7 +84,7 @@ def _bags_of(model: Any) -> tuple[Array | None, Bags]:
     first = stages[0][1]
     if not all(np.array_equal(draws.rows, first.rows) for _, draws in stages):
         if flaw := getattr(model, "_out_of_bag_flaw", None):
-            raise ValueError(
+            raise NoCommonRowsError(
                 f"This {type(model).__name__} {flaw}, so its trees have no training rows in "
                 "common. Use its oob_score=True, held-out rows, or oob=False where there is one."
             )

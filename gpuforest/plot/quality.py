@@ -24,6 +24,7 @@ from gpuforest.tables.arrays import on_host, take_rows
 
 MOST_ROWS = 50_000
 _MOST_CLASSES, _MOST_CONFUSIONS, _MOST_DOTS = 15, 5, 2000
+_SEEN = "These are the training rows. Fit with oob_score, or pass others."
 
 
 def predictions(subject: Subject) -> str:
@@ -32,7 +33,7 @@ def predictions(subject: Subject) -> str:
         raise LeftOutError("This needs rows with their target, which were not given.")
     if y.ndim > 1 or len(classes) > 1:
         raise LeftOutError("This is for one target, and the model has several.")
-    if subject.training is None:
+    if subject.training is None and not subject.is_shared_out:
         sample = _sample(subject)
         y, predicted = sample.of(y), on_host(reading_numbers(model).predict(sample.matrix))
         note = f"On {sample}. If the model was fitted on them, it will do worse on new rows."
@@ -68,19 +69,25 @@ def _sample(subject: Subject) -> Sample:
 
 def _out_of_bag(subject: Subject, y: Array) -> tuple[Array, Array, str]:
     """The targets and predictions of the rows that were ever out of bag, and how they were made."""
-    model, data, cut = subject.model, subject.out_of_bag(), ""
-    rows = data.rows
+    model, cut = subject.model, ""
+    rows: Array
+    if subject.is_shared_out:
+        rows = np.unique(np.concatenate([stage.draws.rows for stage in model._stages]))
+    else:
+        rows = subject.out_of_bag().rows
     if hasattr(model, "oob_score_"):
         if rows is not None and hasattr(model, "removed_rows_"):  # the hardest, and scored too
             rows = np.union1d(rows, model.removed_rows_)
         stored = getattr(model, "oob_decision_function_", None)
         stored = on_host(model.oob_prediction_ if stored is None else stored)
         predicted = kept(stored.reshape(len(y), -1), rows)
+    elif getattr(model, "_out_of_bag_flaw", None) or hasattr(model, "tree_weights_"):
+        raise LeftOutError(_SEEN)
     else:
+        data = subject.out_of_bag()
         (trees, sampler), *_ = data.bags.samplers  # a warm start may have drawn in other ways
-        is_unfair = getattr(model, "_out_of_bag_flaw", None) or hasattr(model, "tree_weights_")
-        if is_unfair or not isinstance(sampler, CountingSampler):
-            raise LeftOutError("These are the training rows. Fit with oob_score, or pass others.")
+        if not isinstance(sampler, CountingSampler):
+            raise LeftOutError(_SEEN)
         model, cut = subject.first_trees(min(len(trees), MOST_WALKS / len(y)))
         forest = model._voters(model._forest) if hasattr(model, "_voters") else model._forest
         step = partial(out_of_bag_prediction, bootstrap=sampler, seed=data.bags.seed)

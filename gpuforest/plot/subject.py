@@ -13,7 +13,7 @@ from gpuforest.estimators.isolation_forest import IsolationForest
 from gpuforest.estimators.resampling import Bagging
 from gpuforest.inspection.description import CLASSIFICATION, REGRESSION, Description
 from gpuforest.inspection.rows import Sample, matrix_of
-from gpuforest.inspection.training import TrainingData, training_data
+from gpuforest.inspection.training import NoCommonRowsError, TrainingData, training_data
 
 
 class LeftOutError(Exception):
@@ -28,6 +28,7 @@ class Subject(NamedTuple):
     y: Array | None  # on the host, as the user wrote it
     training: TrainingData | None  # only if its trees left some of these rows out of bag
     why_no_training: str
+    is_shared_out: bool = False  # the training rows, of which each tree drew from only some
 
     def rows(self) -> Array:
         if self.matrix is None:
@@ -77,6 +78,8 @@ def subject_of(model: Any, description: Description, X: Any, y: Any) -> Subject:
     try:
         found = training_data(model, X, y)
         training, reason = None if found.bags.are_full else found, "No tree left a row out of bag."
+    except NoCommonRowsError as error:
+        return Subject(model, description, X, matrix, y, None, str(error), is_shared_out=True)
     except (TypeError, ValueError) as error:
         reason = str(error)
     return Subject(model, description, X, matrix, y, training, reason)

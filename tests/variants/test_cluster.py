@@ -19,6 +19,7 @@ from gpuforest import inspection
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.engine import devices
+from gpuforest.plot import quality, subject
 from gpuforest.variants import (
     ClusterForestClassifier,
     ForesTexterClassifier,
@@ -136,6 +137,15 @@ def test_what_takes_the_trees_for_one_plain_forest_refuses():
         model.fit(X, y, groups=y)
     with pytest.raises(ValueError, match="'warm_start' parameter"):
         model.set_params(warm_start=True).fit(X, y)
+
+
+def test_a_report_on_the_training_rows_gives_the_score_out_of_bag():
+    X, y = table()
+    model = ClusterForestClassifier(75, max_depth=4, oob_score=True, random_state=0)
+    model.fit(X, y, np.arange(200) >= 20)
+    text = quality.predictions(subject.subject_of(model, inspection.describe(model), X, y))
+    assert "180 training rows" in text
+    assert f"{model.oob_score_:.4g}" in text
 
 
 @pytest.mark.parametrize("cls", [ForesTexterClassifier, ObliqueForestClassifier])

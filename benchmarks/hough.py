@@ -3,7 +3,8 @@
     python -m benchmarks.hough --threads 2
 
 A fit costs in proportion to `n_tests`, so each line is for one value of it. 5 tests are as many
-candidates as the plain forest has on 28 columns, and 2,000 are the default.
+candidates as the plain forest has on 28 columns, and 2,000 are the default, of which
+28 columns allow 378.
 """
 
 import argparse
@@ -45,7 +46,7 @@ def main(argv: list[str] | None = None) -> None:
             measure(job, lambda: plain.fit(table, y), lambda: ours.fit_patches(X, y, offsets))
 
     X, y = workloads.binary(50_000)
-    measure_fits("fit 50,000 x 28", X, y, 5 * X[:, :2], (5, 50))
+    measure_fits("fit 50,000 x 28", X, y, 5 * X[:, :2], (5, 50, 2000))
     rng = np.random.default_rng(0)
     image = ndimage.gaussian_filter(rng.normal(size=(480, 640)), 2).astype(np.float32)
     windows = sliding_window_view(image, (16, 16))

@@ -1,6 +1,6 @@
 """Hough forests (Gall and Lempitsky, 2009): an object detector."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -33,6 +33,7 @@ from gpuforest.estimators.parameters import (
 )
 from gpuforest.estimators.rules import seed_of
 from gpuforest.estimators.training import check_tree_size
+from gpuforest.tables.columns import column_names
 from gpuforest.variants import images as pictures
 from gpuforest.variants.hough_splits import pair_splitter
 from gpuforest.variants.images import Detections, read_image, read_numbers, read_points
@@ -48,6 +49,7 @@ class _FittedAttributes:
     # Declared outside the dataclass, which would take them for parameters.
     _trees: Forest
     _ballots: hough.Ballots
+    _names: tuple[str, ...]  # of a table's columns, if it had any
     patch_shape_: tuple[int, ...]
     device_: str
 
@@ -113,16 +115,16 @@ class HoughForest(_FittedAttributes, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_trees")
 
-    def fit(self, images: Sequence[Any], centres: Sequence[Any]) -> Self:
+    def fit(self, images: Iterable[Any], centres: Iterable[Any]) -> Self:
         """Learn from images of any sizes, each with the (n, 2) centres of all its objects.
 
         An image without objects has an empty list. If this fails, the model stays as it was.
         """
         check_parameters(self)
-        seed = seed_of(self.random_state)
+        seed, images, centres = seed_of(self.random_state), list(images), list(centres)
         reach = np.divide(np.inf if self.object_size is None else self.object_size, 2)
         sizes = int(self.patch_size), reach, int(self.n_patches)
-        return self._fit(*pictures.cut_patches(images, centres, *sizes, seed), seed)
+        return self._fit(*pictures.cut_patches(images, centres, *sizes, seed), seed, ())
 
     def fit_patches(self, X: Any, y: Any, offsets: Any) -> Self:
         """Learn from patches that are cut already, or from a plain table.
@@ -132,6 +134,7 @@ class HoughForest(_FittedAttributes, BaseEstimator):
         patch's centre, at (height // 2, width // 2), less the object's. Background's are not read.
         """
         check_parameters(self)
+        names = _names_of(X)
         X, y, offsets = _read_patches(X), read_numbers(y, "y"), read_numbers(offsets, "offsets")
         if y.shape != (len(X),) or offsets.shape != (len(X), 2):
             raise ValueError(
@@ -143,9 +146,11 @@ class HoughForest(_FittedAttributes, BaseEstimator):
         if np.prod(X.shape[1:3]) < 2:
             raise ValueError(f"A test compares two pixels or columns, but X is {X.shape}.")
         offsets = read_points(np.where(y[:, None] == 1, offsets, 0), "offsets")
-        return self._fit(X, y == 1, offsets, seed_of(self.random_state))
+        return self._fit(X, y == 1, offsets, seed_of(self.random_state), names)
 
-    def _fit(self, patches: Array, is_object: Array, offsets: Array, seed: int) -> Self:
+    def _fit(
+        self, patches: Array, is_object: Array, offsets: Array, seed: int, names: tuple[str, ...]
+    ) -> Self:
         if not is_object.any():
             raise ValueError(
                 "No patch lies on an object. Pass some centres, or a larger object_size if they "
@@ -175,7 +180,7 @@ class HoughForest(_FittedAttributes, BaseEstimator):
         # So that a leaf's share does not depend on how many patches of each kind were drawn.
         leaves, totals = forest.on_host().leaves, np.bincount(is_object).astype(np.float64)
         forest = with_leaves(forest, 2, weight=leaves.weight / totals[leaves.label])
-        fitted = {"_trees": forest, "_ballots": ballots, "patch_shape_": shape}
+        fitted = {"_trees": forest, "_ballots": ballots, "_names": names, "patch_shape_": shape}
         self.__dict__ = vars(self) | fitted | {"device_": backend.device_name}
         return self
 
@@ -242,7 +247,10 @@ class HoughForest(_FittedAttributes, BaseEstimator):
 
     def _rows(self, X: Any) -> Array:
         check_is_fitted(self)
-        X = _read_patches(X)
+        names, X = _names_of(X), _read_patches(X)
+        for given, known in zip(names, self._names, strict=False):
+            if given != known:
+                raise ValueError(f"X has the column {given!r} where the fit had {known!r}.")
         if X.shape[1:] != self.patch_shape_:
             raise ValueError(
                 f"The patches of the fit had the shape {self.patch_shape_}, but those of X have "
@@ -264,6 +272,11 @@ class HoughForest(_FittedAttributes, BaseEstimator):
                 f"{self.patch_shape_[2]}. Channels go last."
             )
         return image
+
+
+def _names_of(X: Any) -> tuple[str, ...]:
+    names = column_names(X)
+    return () if names is None else tuple(names)
 
 
 def _read_patches(X: Any) -> Array:

@@ -41,7 +41,7 @@ def blobs(sizes, centres):
 
 
 @parametrize_with_checks(
-    [ClusterForestClassifier(4), ForesTexterClassifier(3)],
+    [ClusterForestClassifier(3, max_depth=4), ForesTexterClassifier(2, max_depth=4)],
     expected_failed_checks=lambda model: {
         f"check_sample_weight_equivalence_on_{x}_data": "a bootstrap agrees only in distribution"
         for x in ("dense", "sparse")

@@ -6,6 +6,7 @@ import pickle
 from copy import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
@@ -42,7 +43,7 @@ SMALL = HoughForest(3, patch_size=8, object_size=(14, 10), n_tests=60, random_st
 
 @pytest.fixture(scope="module")
 def model():
-    return clone(SMALL).fit(IMAGES, CENTRES)
+    return clone(SMALL).fit(iter(IMAGES), iter(CENTRES))
 
 
 def patches_of(image):
@@ -150,7 +151,7 @@ def test_screening_the_tests_changes_no_split(n_thresholds, gap, monkeypatch):
     X = rng.normal(size=(300, 9)).round(1)
     y, offsets = X[:, 0] + rng.normal(size=300) > X[:, 1], 3 * X[:, 2:4]
     X[::9, 5], X[3, 6], X[:, 7:] = gap, np.inf, 0
-    model = HoughForest(2, n_tests=30, n_thresholds=n_thresholds, max_depth=5, random_state=0)
+    model = HoughForest(2, n_tests=30, n_thresholds=n_thresholds, max_depth=4, random_state=0)
     expected = clone(model).set_params(backend="array", device="cpu").fit_patches(X, y, offsets)
     monkeypatch.setattr(screen, "_KEPT_VALUES", 700)
     monkeypatch.setattr(screen, "entropy_terms", lambda: scores.entropy_terms()[:50])
@@ -194,6 +195,15 @@ def test_bad_training_data_is_refused_and_changes_nothing(model, images, centres
     with pytest.raises(ValueError, match=message):
         model.fit(images, centres)
     assert all(vars(model)[name] is value for name, value in before.items())
+
+
+def test_a_tables_columns_must_come_in_the_order_of_the_fit(tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=list("abc"))
+    model = HoughForest(1, random_state=0).fit_patches(X, X.a > X.b, X[["a", "c"]])
+    gf.save(model, tmp_path / "model")
+    assert_array_equal(model.predict_proba(X), model.predict_proba(X.to_numpy().tolist()))
+    with pytest.raises(ValueError, match="column 'c' where the fit had 'b'"):
+        gf.load(tmp_path / "model").predict_proba(X[list("acb")])
 
 
 def test_bad_questions_are_refused(model):

@@ -83,6 +83,7 @@ _BALLOTS = record(
 _DETECTOR = {
     "trees": Field("_trees", FOREST),
     "ballots": Field("_ballots", _BALLOTS),
+    "names": Field("_names", list_of(TEXT, tuple)),
     "patch_shape": Field("patch_shape_", list_of(COUNT, tuple)),
     "device": Field("device_", TEXT),
 }

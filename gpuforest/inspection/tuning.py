@@ -82,12 +82,12 @@ def _checked_clone(model: Any) -> Any:
     tuned = clone(model)
     if reason := tuned._out_of_bag_flaw or tuned._own_vote:
         raise ValueError(
-            f"tune_max_features measures a plain vote out of bag, but a {type(model).__name__} "
+            f"tune_max_features measures a plain vote out of bag, but {type(model).__name__} "
             f"{reason}. Use scikit-learn's GridSearchCV."
         )
     if type(tuned)._grow_trees is not AveragingForest._grow_trees:
         raise ValueError(
-            f"tune_max_features grows plain trees, which those of a {type(model).__name__} are "
+            f"tune_max_features grows plain trees, which those of {type(model).__name__} are "
             "not. Use scikit-learn's GridSearchCV."
         )
     return tuned

@@ -68,7 +68,8 @@ def test_parameters_and_defaults_are_those_of_the_namesake(cls):
 @pytest.mark.parametrize("cls", [*ENSEMBLES, *TREES])
 def test_fitted_attributes_and_methods_are_those_of_the_namesake(cls):
     def arguments(method):
-        return [(x.name, x.default) for x in inspect.signature(method).parameters.values()]
+        given = inspect.signature(method).parameters.values()
+        return [(x.name, x.default) for x in given if x.name != "groups"]  # a forest's own
 
     X, y = table()
     ours = small(cls, "cpu").fit(X, y)

@@ -140,7 +140,7 @@ class _OnCluster(TreeModel):
         plain = Schema.of_numbers(source.shape[1], column_names(X))
         names = tuple(X.columns) if is_frame(X) else None
         marks = self.categorical_features
-        return learn_partitions(self._cluster, source, plain, names, marks, rows)
+        return learn_partitions(self._cluster, source, plain, names, marks, rows, self._glances)
 
     def _hardware(self, X: ClusterMatrix, n_trees: int) -> Hardware:
         is_exact = getattr(self, "max_bins", 0) is None

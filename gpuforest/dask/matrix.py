@@ -114,14 +114,20 @@ class ClusterMatrix(RemoteMatrix):
 
 
 def learn_partitions(
-    cluster: Cluster, source: Partitions, plain: Schema, names: Any, marks: Any, rows: Array | None
+    cluster: Cluster,
+    source: Partitions,
+    plain: Schema,
+    names: Any,
+    marks: Any,
+    rows: Array | None,
+    glances: bool,
 ) -> tuple[Schema, ClusterMatrix]:
     """`learn_table`, block by block. `names` are those by which `marks` may pick columns."""
     marked, kept = marked_features(marks, plain.n_features, names), cluster.share(rows)
 
     def make(features: slice, worker: Worker) -> Future:
         own = [x - features.start for x in marked if features.start <= x < features.stop]
-        return source.block(features, None if marks is None else own, kept, worker)
+        return source.block(features, None if marks is None else own, glances, kept, worker)
 
     matrix = _in_blocks(cluster, source.shape, source.is_sparse, make)
     source.release()

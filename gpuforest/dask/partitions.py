@@ -54,14 +54,16 @@ class Partitions:
         self.is_sparse = any(outline.is_sparse for outline in outlines)
         check_shape(self, self.shape)
 
-    def block(self, features: slice, marks: Any, rows: Future, on: Worker) -> Future:
+    def block(self, features: slice, marks: Any, glances: bool, rows: Future, on: Worker) -> Future:
         """`marks` are `categorical_features` within the block; `rows` those that have weight."""
         submit = self._cluster.submit
         pieces = [
             submit(_columns_of, part, features=features, outline=outline)
             for part, outline in self._parts
         ]
-        return submit(_learn_block, pieces, rows, on=on, first=features.start, marks=marks)
+        return submit(
+            _learn_block, pieces, rows, on=on, first=features.start, marks=marks, glances=glances
+        )
 
     def release(self) -> None:
         """The workers drop each partition once all its columns are in blocks."""
@@ -127,10 +129,12 @@ def _columns_of(part: Any, features: slice, outline: Outline) -> Any:
     return in_host_memory(part) if outline.is_sparse else in_host_memory(part[:, features]).copy()
 
 
-def _learn_block(pieces: list[Any], rows: Array | None, first: int, marks: Any) -> Block:
+def _learn_block(
+    pieces: list[Any], rows: Array | None, first: int, marks: Any, glances: bool
+) -> Block:
     source = open_source(stacked(pieces))
     try:
-        schema, matrix = learn_table(source, None, marks, rows)
+        schema, matrix = learn_table(source, None, marks, rows, glances=glances)
     except (TypeError, ValueError) as error:
         if source.names is None:  # the message counts columns from the block's first
             renumbered = re.sub(r"(?<=^Column )\d+", lambda n: str(first + int(n[0])), str(error))

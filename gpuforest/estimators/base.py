@@ -48,6 +48,7 @@ class _FittedAttributes:
     _schema: Schema
     _own_parameters: ClassVar[dict[str, Parameter]] = {}
     _is_multiway: ClassVar[bool] = False  # it has a tree of its own kind, and no `Forest`
+    _glances: ClassVar[bool] = False  # it draws so few rows that a pass over X would outlast a fit
     n_features_in_: int
     feature_names_in_: Array
     device_: str
@@ -92,7 +93,8 @@ class TreeModel(_FittedAttributes, BaseEstimator):
         self, X: Any, source: Source, rows: Array | None, allows_view: bool = False
     ) -> tuple[Schema, Array]:
         """The schema that the rows with weight show, and X as numbers."""
-        return learn_table(source, column_names(X), self.categorical_features, rows, allows_view)
+        marks = self.categorical_features
+        return learn_table(source, column_names(X), marks, rows, allows_view, self._glances)
 
     def _start(self, X: Any, schema: Schema, matrix: Array, **vectors: Array | None) -> "Start":
         return Start(None, seed_of(self.random_state), range(1), None)

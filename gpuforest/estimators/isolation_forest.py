@@ -45,10 +45,11 @@ _AUTO_OFFSET = -0.5
 class IsolationForest(OutlierMixin, EnsembleOfMembers):
     """Finds anomalies as the rows that a few random cuts set apart from the rest.
 
-    A fit reads only the rows that its trees draw, unless `contamination` is a number. It sets
-    `max_samples_`, `offset_`, `estimator_`, `estimators_`, `estimators_samples_`,
-    `estimators_features_`, `n_features_in_` and `device_`, and `feature_names_in_` if X names its
-    columns.
+    Of an array, a fit reads the rows that its trees draw and a bounded number of others, unless
+    `contamination` is a number or `warm_start` is set. Only a column of categories, or one in which
+    those others show integers beyond 2^53, is read in full. A fit sets `max_samples_`, `offset_`,
+    `estimator_`, `estimators_`, `estimators_samples_`, `estimators_features_`, `n_features_in_` and
+    `device_`, and `feature_names_in_` if X names its columns.
     """
 
     max_samples: float | str = "auto"
@@ -56,6 +57,7 @@ class IsolationForest(OutlierMixin, EnsembleOfMembers):
     max_features: float = 1.0
     bootstrap: bool = False
 
+    _glances: ClassVar[bool] = True
     _own_parameters: ClassVar[dict[str, Parameter]] = {
         "max_samples": Parameter(
             integers(1) | numbers("(0, 1]") | one_of("auto"),

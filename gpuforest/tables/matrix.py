@@ -17,6 +17,7 @@ _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 MAX_FEATURES = 2**30
 COPIED_CELLS = 2**20  # a larger array is converted piece by piece where its reader allows it
+_GLANCE_ROWS = 2**14
 
 
 def as_grid(X: Any) -> Array:
@@ -94,11 +95,16 @@ def column_of_numbers(column: Array, feature: int) -> Array:
         raise ValueError(f"{where} holds an integer beyond the range of float64.") from error
 
 
-def long_integer_features(grid: Array) -> list[int]:
-    """Of a matrix of numbers, the features with integers that float64 may round."""
+def long_integer_features(grid: Array, glances: bool = False) -> list[int]:
+    """Of a matrix of numbers, the features with integers that float64 may round.
+
+    A glance takes evenly spaced rows. Drawn ones would make a schema depend on the number of trees.
+    """
     values = grid.data if issparse(grid) else grid
     if values.dtype.kind not in "iu" or values.dtype.itemsize < 8 or not values.size:
         return []
+    if glances and not issparse(grid):
+        values = grid = grid[:: max(1, len(grid) // _GLANCE_ROWS)]
     with device_of(values):
         if max(int(values.max()), -int(values.min())) <= LARGEST_EXACT_INTEGER:
             return []

@@ -35,10 +35,12 @@ def learn_table(
     categorical_features: Any = "from_dtype",
     rows: Array | None = None,
     allows_view: bool = False,
+    glances: bool = False,
 ) -> tuple[Schema, Array]:
     """The schema that these rows show, and the numbers of all rows.
 
-    An array of numbers comes back as it is, and so may still need `as_floats`.
+    An array of numbers comes back as it is, and so may still need `as_floats`. With `glances`,
+    only some of its rows are searched for long integers.
     """
     plain = Schema.of_numbers(source.shape[1], names)
     marked = marked_features(categorical_features, source.shape[1], plain.names or source.names)
@@ -51,7 +53,7 @@ def learn_table(
         return numbers
 
     if isinstance(source, ArraySource):
-        special = sorted({*marked, *long_integer_features(source.grid)})
+        special = sorted({*marked, *long_integer_features(source.grid, glances)})
         if allows_view and special and is_too_large_to_copy(source.grid):
             for feature in special:
                 _naming(learn, source, plain)(feature)

@@ -199,6 +199,12 @@ def test_columns_of_more_values_than_codes(client):
     assert_same_fit(model, expected)
 
 
+def test_an_isolation_forest_finds_the_long_integers_that_one_machine_finds(client):
+    long = np.random.default_rng(3).integers(0, 100, (40_000, 2)) + np.array([0, 2**60])
+    long[[1, 3], 0] = 2**60, 2**60 + 1
+    check(forest(IsolationForest, n_estimators=2), array_of(long, 15_001), long)
+
+
 def test_the_compiled_backend_on_a_table_in_memory(client, device):
     ties = np.c_[X, np.eye(12, dtype=np.float32)[np.arange(300) % 12]]
     model = forest(RandomForestClassifier, device, backend="auto", max_depth=None)

@@ -98,10 +98,16 @@ def test_weights_decide_which_rows_are_usual(device):
 
 
 def test_a_fit_reads_only_the_rows_that_it_draws(device):
-    # A trillion rows: anything done for each would not end. Only 64-bit integers need a pass
-    # over all rows, to find those that float64 would round.
-    X = np.broadcast_to(np.arange(4, dtype=np.int32), (10**12, 4))
+    # A trillion rows: anything done for each would not end.
+    X = np.broadcast_to(np.arange(4, dtype=np.int64), (10**12, 4))
     assert IsolationForest(device=device).fit(X).score_samples(X[:1]) == -0.5
+
+
+def test_long_integers_of_a_long_table_stay_apart(device):
+    small = np.random.default_rng(0).integers(0, 100, (50_000, 1))
+    model = IsolationForest(n_estimators=5, random_state=0, device=device)
+    expected = model.fit(small).score_samples(small[:100])
+    assert_array_equal(model.fit(2**60 + small).score_samples(2**60 + small[:100]), expected)
 
 
 def test_a_tree_does_not_depend_on_the_others_even_past_65535_values(device):

@@ -29,7 +29,8 @@ from gpuforest.tables.schema import Schema
 
 # Floats that a task takes at once. It holds their pieces, and a sorted copy, beside them.
 _SHARE_OF_MEMORY, _MOST_BYTES = 1 / 8, 2**30
-_COUNTS_AT_ONCE = 2**25
+# Counts of draws take a quarter of that, since a worker that outgrows its limit is restarted.
+_BYTES_PER_COUNT = 16
 
 
 class Placed(NamedTuple):
@@ -75,12 +76,13 @@ class ClusterMatrix(RemoteMatrix):
         """`predict_kept_out_of_bag`. A row meets all trees in one task, so they add up in order."""
         n_kept = self.shape[0] if rows is None else len(rows)
         windows, tasks = self._chunks(n_kept), []
+        most_counts = max(1, _task_bytes(self.cluster.workers()) // _BYTES_PER_COUNT)
         starts = [window.start if rows is None else int(rows[window.start]) for window in windows]
         bounds = pairwise([0, *starts[1:], self.shape[0]])
         for window, (start, stop) in zip(windows, bounds, strict=True):
             is_full = rows is None or stop - start == window.stop - window.start
             own = None if rows is None or is_full else rows[window] - start
-            tasks.append((slice(start, stop), _OutOfBag(own, window, n_kept, seed)))
+            tasks.append((slice(start, stop), _OutOfBag(own, window, n_kept, seed, most_counts)))
         return self._walk(hardware, forest, tasks, self.cluster.share(sampler))
 
     def _chunks(self, n_rows: int) -> list[slice]:
@@ -169,10 +171,13 @@ class _OutOfBag(NamedTuple):
     window: slice  # their places among all that have
     n_kept: int
     seed: int
+    most_counts: int
 
     def __call__(self, backend: Backend, forest: Forest, X: Array, whole: CountingSampler) -> Array:
-        sampler: Any = _Window(whole, self.window, self.n_kept)
-        return predict_kept_out_of_bag(backend, forest, X, self.rows, sampler, self.seed)
+        sampler: Any = _Window(whole, self.window, self.n_kept, self.most_counts)
+        return predict_kept_out_of_bag(
+            backend, forest, X, self.rows, sampler, self.seed, self.most_counts
+        )
 
 
 class _Window(NamedTuple):
@@ -181,11 +186,13 @@ class _Window(NamedTuple):
     whole: CountingSampler
     rows: slice
     n_rows: int  # of the whole
+    most_counts: int
 
     def counts(self, backend: Backend, tree_keys: Array) -> Array:
         xp = backend.xp
         counts = xp.empty((len(tree_keys), self.rows.stop - self.rows.start), dtype=xp.int32)
-        for trees in runs(len(tree_keys), _COUNTS_AT_ONCE // self.n_rows):
+        n_at_once = self.most_counts // max(1, backend.workers.n_threads)  # each thread draws
+        for trees in runs(len(tree_keys), n_at_once // self.n_rows):
             counts[trees, :] = self.whole.counts(backend, tree_keys[trees])[:, self.rows]
         return counts
 

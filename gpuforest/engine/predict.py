@@ -56,15 +56,24 @@ def _find_leaves(backend: Backend, forest: Forest, X: Array) -> Array:
 
 
 def out_of_bag_prediction(
-    backend: Backend, forest: Forest, X: Array, bootstrap: CountingSampler, seed: int
+    backend: Backend,
+    forest: Forest,
+    X: Array,
+    bootstrap: CountingSampler,
+    seed: int,
+    most_counts: int | None = None,
 ) -> Array:
     """Like `mean_prediction` of the training rows, each from only the trees that did not draw it.
 
-    The result is on the host, with NaN for a row that every tree drew.
+    The result is on the host, with NaN for a row that every tree drew. `most_counts` lowers how
+    many counts of draws are held at a time.
     """
     has_room = len(backend.tree_groups(forest, X)) == 1 and _has_room_for_rows(backend, forest, X)
-    add_up = _out_of_bag_sums if has_room else _streamed_out_of_bag_sums
-    sums, n_trees_out = add_up(backend, forest, X, bootstrap, seed)
+    if has_room:
+        n_counts = min(_COUNTS_AT_ONCE, most_counts or _COUNTS_AT_ONCE)
+        sums, n_trees_out = _out_of_bag_sums(backend, forest, X, bootstrap, seed, n_counts)
+    else:
+        sums, n_trees_out = _streamed_out_of_bag_sums(backend, forest, X, bootstrap, seed)
     sums[n_trees_out == 0] = np.nan
     sums /= np.maximum(n_trees_out, 1, out=n_trees_out)[:, None]
     return sums
@@ -82,7 +91,7 @@ def _has_room_for_rows(backend: Backend, forest: Forest, X: Array) -> bool:
 
 
 def _out_of_bag_sums(
-    backend: Backend, forest: Forest, X: Array, bootstrap: CountingSampler, seed: int
+    backend: Backend, forest: Forest, X: Array, bootstrap: CountingSampler, seed: int, n_counts: int
 ) -> tuple[Array, Array]:
     """For each row, on the host: what the trees that left it out add up to, and their number."""
     xp, n_rows = backend.xp, X.shape[0]
@@ -107,7 +116,7 @@ def _out_of_bag_sums(
 
             backend.workers.map(add_chunk, chunks)
 
-        for trees in runs(forest.n_trees, _COUNTS_AT_ONCE // n_rows):
+        for trees in runs(forest.n_trees, n_counts // n_rows):
             add_trees(trees)
         return backend.to_host(sums), backend.to_host(n_trees_out)
 

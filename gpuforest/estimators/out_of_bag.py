@@ -32,10 +32,11 @@ def predict_kept_out_of_bag(
     rows: Array | None,
     sampler: CountingSampler,
     seed: int,
+    most_counts: int | None = None,
 ) -> Array:
     """The sampler draws from `rows`, or with None from all. Every tree predicts the other rows."""
     X, backend = readable_by(backend, X), walker_after(backend, X, forest)
-    of_kept = out_of_bag_prediction(backend, forest, view_rows(X, rows), sampler, seed)
+    of_kept = out_of_bag_prediction(backend, forest, view_rows(X, rows), sampler, seed, most_counts)
     if rows is None:
         return of_kept
     dropped = np.delete(np.arange(X.shape[0]), rows)

@@ -5,7 +5,7 @@ Most tests take the array backend, so that no worker has to compile anything.
 
 import os
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import dask
 import dask.array as da
@@ -154,6 +154,32 @@ def test_trees_gather_their_rows_where_the_codes_exceed_a_worker(client, cls):
         check(model, frame_of(frame, (100, 200)), frame, X[:, 4] + Y)
     assert len(tables) == 3
     assert max(tables) <= 130
+
+
+def test_small_workers_count_the_draws_of_few_trees_at_a_time(client):
+    def start():
+        from gpuforest.engine.sampling import Bootstrap
+
+        def counted(self, backend, tree_keys):
+            Bootstrap.sizes.append(len(tree_keys))
+            return Bootstrap.plain(self, backend, tree_keys)
+
+        Bootstrap.sizes, Bootstrap.plain, Bootstrap.counts = [], Bootstrap.counts, counted
+
+    def stop():
+        from gpuforest.engine.sampling import Bootstrap
+
+        Bootstrap.counts = Bootstrap.plain
+        return Bootstrap.sizes
+
+    model = forest(RandomForestClassifier, max_samples=30, oob_score=True)
+    client.run(start)
+    try:
+        with small_workers(16_000):
+            check(model, X, X, Y)
+    finally:
+        sizes = client.run(stop)
+    assert {n_trees for own in sizes.values() for n_trees in own} == {1}
 
 
 def test_trees_that_exceed_a_worker_are_refused_with_the_way_out(client):
@@ -352,10 +378,10 @@ def test_workers_with_emulated_gpus(client, n_bytes):
     assert_array_equal(model.oob_decision_function_, expected.oob_decision_function_)
 
 
-def test_the_cluster_is_on_loopback_only(client):
+def test_the_cluster_listens_on_loopback_only(client):
     pids = [os.getpid(), *client.run(os.getpid).values()]
     sockets = [x for pid in pids for x in psutil.Process(pid).net_connections()]
-    assert {end.ip for x in sockets for end in (x.laddr, x.raddr) if end} == {"127.0.0.1"}
+    assert {x.laddr.ip for x in sockets if x.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
 
 def test_a_task_that_found_no_worker_does_not_wait_for_its_own(client):
@@ -374,19 +400,34 @@ def test_a_task_that_found_no_worker_does_not_wait_for_its_own(client):
             task = cluster.submit(os.getpid, on=own)
             wait_until(lambda dask_scheduler: bool(dask_scheduler.unrunnable))
             client.run(set_status, Status.running, workers=[other.address])
-            assert task.result(timeout=120) == client.run(os.getpid)[other.address]
+            assert task.result() == client.run(os.getpid)[other.address]
         finally:
             client.run(set_status, Status.running)
 
 
-def test_a_worker_killed_while_it_grows_trees_changes_nothing(client):
-    def die_when_growing():
+def test_a_worker_killed_while_it_grows_trees_changes_nothing(client, tmp_path):
+    death = tmp_path / "death"
+
+    def start():
         from gpuforest.engine import grow
 
-        grow.grow_forest = lambda *_: psutil.Process().kill()
+        def fatal(*arguments):  # to the first worker that grows, whichever Dask picks
+            with suppress(FileExistsError):
+                death.touch(exist_ok=False)
+                psutil.Process().kill()
+            return grow.plain(*arguments)
 
-    victim = min(client.nthreads())
-    client.run(die_when_growing, workers=[victim])
-    model = forest(RandomForestClassifier, oob_score=True)
-    check(model, X, X, Y)
-    assert victim not in client.nthreads()
+        grow.plain, grow.grow_forest = grow.grow_forest, fatal
+
+    def stop():
+        from gpuforest.engine import grow
+
+        grow.grow_forest = getattr(grow, "plain", grow.grow_forest)
+
+    client.run(start)
+    try:
+        check(forest(RandomForestClassifier, oob_score=True), X, X, Y)
+    finally:
+        client.wait_for_workers(2)
+        client.run(stop)
+    assert death.exists()

@@ -57,6 +57,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=positive_integer, default=1_000_000)
     parser.add_argument("--trees", type=positive_integer, default=100)
+    parser.add_argument("--repeats", type=positive_integer, default=3)
     parser.add_argument("--in-memory", action="store_true", help="pass X as a NumPy array")
     options = parser.parse_args(arguments)
     X, y = workloads.binary(options.rows)
@@ -65,15 +66,22 @@ def main(arguments: list[str] | None = None) -> None:
     make_forest(1).fit(X[:_WARM_UP_ROWS], y[:_WARM_UP_ROWS])
     start = time.perf_counter()
     expected = make_forest(options.trees).fit(X, y)
-    plain, seconds = time.perf_counter() - start, []
+    plain = time.perf_counter() - start
     print(f"{'one thread, no Dask':<22}{plain:>8.1f} s", flush=True)
-    for n_workers, name in (1, "one worker"), (2, "two workers"):
-        taken, model = timed_fit(n_workers, X, y, options)
-        if not np.array_equal(model.feature_importances_, expected.feature_importances_):
-            raise SystemExit(f"The forest of {name} differs from that of one machine.")
-        seconds.append(taken)
-        print(f"{name:<22}{taken:>8.1f} s{plain / taken:>7.2f}x as fast, same forest", flush=True)
-    print(f"Two workers are {seconds[0] / seconds[1]:.2f}x as fast as one; the target is {TARGET}.")
+    ratios = []
+    for _ in range(options.repeats):
+        seconds = []
+        for n_workers, name in (1, "one worker"), (2, "two workers"):
+            taken, model = timed_fit(n_workers, X, y, options)
+            if not np.array_equal(model.feature_importances_, expected.feature_importances_):
+                raise SystemExit(f"The forest of {name} differs from that of one machine.")
+            seconds.append(taken)
+            print(f"{name:<22}{taken:>8.1f} s{plain / taken:>7.2f}x as fast", flush=True)
+        ratios.append(seconds[0] / seconds[1])
+    print(
+        f"Two workers are {np.median(ratios):.2f}x as fast as one ({min(ratios):.2f} to "
+        f"{max(ratios):.2f}), with the same forest; the target is {TARGET}."
+    )
 
 
 if __name__ == "__main__":

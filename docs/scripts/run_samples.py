@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+MOST_SECONDS = 900  # for a page; only a hang takes so long
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -34,9 +35,8 @@ def error_of(suffix: str, script: str) -> str | None:
     runner = [sys.executable] if suffix == "py" else ["bash", "-e"]
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, f"sample.{suffix}")).write_text(script, encoding="utf-8")
-        ended = subprocess.run(
-            [*runner, path], cwd=folder, env=environment, capture_output=True, check=False
-        )
+        options = {"cwd": folder, "env": environment, "timeout": MOST_SECONDS}
+        ended = subprocess.run([*runner, path], capture_output=True, check=False, **options)
     return (ended.stdout + ended.stderr).decode(errors="replace") if ended.returncode else None
 
 

@@ -107,6 +107,8 @@ def say_scores(model: Any, training: Training) -> None:
     if model.get_params(deep=False).get("oob_score"):
         metric = "accuracy" if training.task == CLASSIFICATION else "R2"
         say(f"OOB {metric}: {model.oob_score_:.4f}")
+        if hasattr(model, "oob_cost_"):
+            say(f"OOB cost per row: {model.oob_cost_:.4g}")
     elif training.task:
         say("No OOB score: that takes bootstrap=True. Use `gpuforest evaluate` on held-out rows.")
     importances = getattr(model, "feature_importances_", None)

@@ -31,6 +31,7 @@ from gpuforest.tables.matrix import view_rows
 _SHARE_OF_MEMORY, _SHARE_OF_GPU = 1 / 4, 1 / 2
 # Rows x trees that repay a task, on one thread and on a GPU.
 _THREAD_ENTRIES, _GPU_ENTRIES = 2**19, 2**26
+_JOINING_THREADS = 4  # on the client, while every worker is idle
 
 
 def grow_on_cluster(
@@ -45,7 +46,7 @@ def grow_on_cluster(
     for first, forest in X.cluster.keep_busy(batches.next_task):
         grown[first] = forest
         on_progress(forest.n_trees)
-    return ArrayBackend().join([grown.pop(first) for first in sorted(grown)])
+    return ArrayBackend(_JOINING_THREADS).join([grown.pop(first) for first in sorted(grown)])
 
 
 class _Batches:

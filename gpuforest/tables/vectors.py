@@ -132,7 +132,15 @@ def _as_target_array(given: Any) -> Array:
     y = as_values(given, "y")
     if y.dtype.kind == "O" and hasattr(given, "columns"):
         return unboxed(y)  # pandas boxes nullable columns, and booleans beside numbers
-    return y
+    return _as_text_if_mixed(y) if isinstance(given, list | tuple) and y.dtype.kind == "O" else y
+
+
+def _as_text_if_mixed(y: Array) -> Array:
+    """Text beside integers is all text, as in scikit-learn, unless that would merge 1 and "1"."""
+    if {type(value) for value in y.flat} != {str, int}:
+        return y
+    text = y.astype(str)
+    return text if len(np.unique(text)) == len(set(y.flat)) else y
 
 
 def _finite_floats(values: Array, name: str) -> Array:

@@ -97,3 +97,9 @@ def test_dates_and_decimals_are_classes_that_come_back_and_are_scored(y):
 def test_what_is_no_class_is_named(y, message):
     with pytest.raises(ValueError, match=message):
         read_labels(y, 2)
+
+
+def test_a_list_of_text_and_integers_is_text_as_in_scikit_learn():
+    classes, labels = read_labels(["foo", 1, 1, "foo", 20], 5)
+    assert classes.tolist() == ["1", "20", "foo"]
+    assert labels.tolist() == [2, 0, 0, 2, 1]

@@ -46,17 +46,26 @@ def add_rows(
 
 @only_if("random_cuts", otherwise=0)
 def add_to_sides(
-    work: Frame, codes: Any, n_rows: int, last_left: int, mass: int, total: int
+    work: Frame, codes: Any, n_rows: int, last_left: int, has_missing: bool, mass: int, total: int
 ) -> int:
-    """`add_rows` for one cut and no missing value: the sums stay in vector registers."""
-    left, sum_left = 0, 0
-    for i in range(n_rows):
-        is_left = -as_int(codes[i] <= last_left)
-        left += work.scanned[2 * i] & is_left
-        sum_left += work.scanned[2 * i + 1] & is_left
+    """`add_rows` for one cut: the sums stay in vector registers."""
+    low, sum_low = _sums_up_to(work, codes, n_rows, last_left)
+    missing, sum_missing = _sums_up_to(work, codes, n_rows * has_missing, MISSING)
     bins = advance(work.histogram, 2)
-    bins[0], bins[1], bins[2], bins[3] = left, sum_left, mass - left, total - sum_left
-    return 0b11
+    bins[-2], bins[-1] = missing, sum_missing
+    bins[0], bins[1] = low - missing, sum_low - sum_missing
+    bins[2], bins[3] = mass - low, total - sum_low
+    return as_int(low != missing) | as_int(low != mass) << 1
+
+
+@inlined
+def _sums_up_to(work: Frame, codes: Any, n_rows: int, last_code: int) -> tuple[int, int]:
+    mass, total = 0, 0
+    for i in range(n_rows):
+        is_in = -as_int(codes[i] <= last_code)
+        mass += work.scanned[2 * i] & is_in
+        total += work.scanned[2 * i + 1] & is_in
+    return mass, total
 
 
 @only_if("by_classes", otherwise=0)

@@ -206,8 +206,8 @@ def _best_cut(
     n_dense = where(work.by_classes & (n_cells <= least(2 * n_rows, work.max_cells)), n_present, 0)
     if work.by_classes:
         mask = scan.add_class_rows(work, codes, n_rows, origin, shift, last_bin, n_dense)
-    elif work.random_cuts and not has_missing:
-        mask = scan.add_to_sides(work, codes, n_rows, origin, mass, total)
+    elif work.random_cuts:
+        mask = scan.add_to_sides(work, codes, n_rows, origin, has_missing, mass, total)
     else:
         mask = scan.add_rows(work, codes, n_rows, origin, shift, last_bin, not has_missing)
     n_occupied = scan.list_bins(work, codes, n_rows, origin, shift, last_bin, mask)

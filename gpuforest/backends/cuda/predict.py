@@ -15,6 +15,16 @@ from gpuforest.core.elementwise import Array
 _LEAF_NUMBERS, _MEANS, _TWO_CLASSES, _CLASSES = range(4)  # as in predict.cu
 
 
+def walk_defines(layout: Layout, X: Array) -> dict[str, int]:
+    """What every kernel that walks these rows down this layout is compiled for."""
+    return {
+        "WIDE": int(layout.is_wide),
+        "DOUBLE_INPUT": int(X.dtype == np.float64),
+        "SPARSE": int(cells_of(X)[0] is not X),
+        "CATEGORIES": int(layout.ranking is not None),
+    }
+
+
 def find_leaves(runtime: Runtime, tuning: Tuning, layout: Layout, X: Array) -> Array:
     n_trees = len(layout.tree_nodes)
     leaves = runtime.xp.empty((X.shape[0], n_trees), dtype="int32")
@@ -47,10 +57,7 @@ def walk(
     kernels = Kernels(
         runtime,
         "predict.cu",
-        WIDE=int(layout.is_wide),
-        DOUBLE_INPUT=int(X.dtype == np.float64),
-        SPARSE=int(values is not X),
-        CATEGORIES=int(layout.ranking is not None),
+        **walk_defines(layout, X),
         THREADS=n_threads,
         OUTPUT=_LEAF_NUMBERS if sums is None else output,
         STAGES_ROWS=int(row_bytes > 0),

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuforest.backends.cuda.launch import Kernels
 from gpuforest.backends.cuda.layout import Layout
+from gpuforest.backends.cuda.predict import walk_defines
 from gpuforest.backends.cuda.runtime import Runtime
 from gpuforest.backends.cuda.structs import NO_RANKING, cells_of
 from gpuforest.backends.cuda.tuning import THREADS, n_blocks
@@ -43,14 +44,7 @@ def _launch(
     shared_bytes: int = 0,
 ) -> None:
     values, stored = cells_of(X)
-    kernels = Kernels(
-        runtime,
-        "trials.cu",
-        WIDE=int(layout.is_wide),
-        DOUBLE_INPUT=int(X.dtype == np.float64),
-        SPARSE=int(values is not X),
-        CATEGORIES=int(layout.ranking is not None),
-    )
+    kernels = Kernels(runtime, "trials.cu", **walk_defines(layout, X))
     per_tree = max(1, n_blocks(np.diff(trial.tree_start).max(), _ROWS_PER_THREAD * THREADS))
     fields = SimpleNamespace(
         X=values,

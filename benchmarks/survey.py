@@ -85,9 +85,11 @@ class Row(NamedTuple):
         return self.worst >= (1 if self.seconds * self.worst < QUICK_SECONDS else TARGET)
 
 
-def timed(step: Callable[[], Any], clock: Callable[[], float]) -> tuple[float, Any]:
+def timed(
+    step: Callable[[], Any], clock: Callable[[], float], least: float = 0.3
+) -> tuple[float, Any]:
     seconds: list[float] = []
-    while sum(seconds) < 0.3 or (len(seconds) < 3 and sum(seconds) < 1):
+    while sum(seconds) < least or (len(seconds) < 3 and sum(seconds) < 3 * least):
         start = clock()
         result = step()
         seconds.append(clock() - start)

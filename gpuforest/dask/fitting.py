@@ -159,8 +159,8 @@ class _OnCluster(TreeModel):
             return grow_on_cluster(X, backend.hardware, backend.device, plan, trees, on_progress)
 
     def _predict_out_of_bag(self: Any, job: Any) -> Array:
-        hardware, voters = self._hardware(job.X, job.forest.n_trees), self._voters(job.forest)
-        return job.X.out_of_bag(
+        hardware, voters = self._hardware(job.matrix, job.forest.n_trees), self._voters(job.forest)
+        return job.matrix.out_of_bag(
             hardware, voters, job.training.rows, job.plan.sampler, job.plan.seed
         )
 

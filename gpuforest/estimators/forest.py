@@ -13,15 +13,20 @@ from gpuforest.core.forest import Forest
 from gpuforest.core.layout import node_start
 from gpuforest.core.records import states_nodes
 from gpuforest.engine.edit import with_hard_votes
-from gpuforest.engine.grow import Plan
 from gpuforest.engine.predict import mean_prediction
-from gpuforest.estimators.base import Start, explaining_memory, other_data_error
+from gpuforest.estimators.base import explaining_memory, other_data_error
 from gpuforest.estimators.faces import r_squared
 from gpuforest.estimators.members import EnsembleOfMembers, RowDraws, Stage
 from gpuforest.estimators.out_of_bag import predict_out_of_bag, score_out_of_bag
 from gpuforest.estimators.parameters import PARAMETERS, check_parameter
 from gpuforest.estimators.rules import count_of
-from gpuforest.estimators.supervised import ClassifyingTrees, Job, RegressingTrees, SupervisedTrees
+from gpuforest.estimators.supervised import (
+    ClassifyingTrees,
+    Job,
+    RegressingTrees,
+    Setup,
+    SupervisedTrees,
+)
 from gpuforest.estimators.training import Training, check_sum_of_trees, n_bootstrap_draws
 from gpuforest.estimators.tree import SingleTree
 from gpuforest.tables.labels import likeliest_labels
@@ -104,7 +109,7 @@ class AveragingForest(IndependentForest):
         """
         if groups is not None and not self.bootstrap:
             raise ValueError("groups says how a bootstrap draws rows, so it needs bootstrap=True.")
-        self._fit(X, y, sample_weight, groups=groups)
+        self._fit(X, y, sample_weight, groups)
         return self
 
     @abstractmethod
@@ -131,13 +136,13 @@ class AveragingForest(IndependentForest):
         attributes = super()._own_attributes(job)
         if not self.oob_score:
             return attributes
-        with explaining_memory(job.backend, job.X, "scoring out of bag"):
+        with explaining_memory(job.backend, job.matrix, "scoring out of bag"):
             predicted = self._predict_out_of_bag(job)
         return attributes | self._out_of_bag_attributes(predicted, job.training)
 
     def _predict_out_of_bag(self, job: Job) -> Array:
         voters = self._voters(job.forest)
-        return predict_out_of_bag(job.backend, voters, job.X, job.training, job.plan)
+        return predict_out_of_bag(job.backend, voters, job.matrix, job.training, job.plan)
 
     def _most_draws(self, n_rows: int) -> int:
         return count_of(self.max_samples or n_rows, n_rows)
@@ -155,17 +160,18 @@ class AveragingForest(IndependentForest):
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True.")
 
-    def _check_plan(self, start: Start, training: Training, plan: Plan, sampling: object) -> None:
-        if start.earlier is None:
+    def _check_setup(self, setup: Setup) -> None:
+        earlier, plan = setup.start.earlier, setup.plan
+        if earlier is None:
             return
-        if (n_outputs := plan.target.n_targets) != start.earlier.forest.n_targets:
+        if (n_outputs := plan.target.n_targets) != earlier.forest.n_targets:
             raise other_data_error(f"y had {self.n_outputs_} columns and now has {n_outputs}")
-        if self.oob_score and sampling != start.earlier.sampling:
+        if self.oob_score and setup.draws_otherwise:
             raise ValueError(
                 "oob_score needs all trees to draw their rows alike, but bootstrap, max_samples or "
                 "the classes of zero weight changed between the fits of this warm start."
             )
-        if states_nodes(plan.target, plan.rules) != (start.earlier.forest.stated is not None):
+        if states_nodes(plan.target, plan.rules) != (earlier.forest.stated is not None):
             raise ValueError(
                 "A warm start cannot mix plain trees with trees that have monotonic_cst or the "
                 "criterion 'poisson' or 'absolute_error'. Pass warm_start=False to fit afresh."
@@ -203,18 +209,19 @@ class ForestClassifier(ClassifyingTrees, AveragingForest):
         counts = job.forest.class_counts
         return super()._own_attributes(job) | ({"n_classes_": list(counts)} if counts else {})
 
-    def _check_plan(self, start: Start, training: Training, plan: Plan, sampling: object) -> None:
+    def _check_setup(self, setup: Setup) -> None:
+        training = setup.training
         counts = [len(classes) for classes in training.outputs]
         if self.oob_score and len(counts) > 1 and max(counts) > 2:
             raise ValueError(
                 f"oob_score takes several outputs only of two classes each, but y's have {counts}."
             )
-        if start.earlier is not None:
+        if setup.start.earlier is not None:
             known = self.classes_ if isinstance(self.classes_, list) else [self.classes_]
             if not all(map(np.array_equal, training.outputs, known)):
                 difference = f"the classes were {self.classes_} and are {training.classes}"
                 raise other_data_error(difference)
-        super()._check_plan(start, training, plan, sampling)
+        super()._check_setup(setup)
 
     def _out_of_bag_labels(self, shares: Array, training: Training) -> Array:
         return likeliest_labels(shares)
@@ -241,9 +248,9 @@ class ForestRegressor(RegressingTrees, AveragingForest):
         """The trees' mean prediction, as (n_rows,) or (n_rows, n_outputs) float64."""
         return self._per_output(self._walk(mean_prediction, X))
 
-    def _check_plan(self, start: Start, training: Training, plan: Plan, sampling: object) -> None:
-        check_sum_of_trees(training.target, int(self.n_estimators))
-        super()._check_plan(start, training, plan, sampling)
+    def _check_setup(self, setup: Setup) -> None:
+        check_sum_of_trees(setup.training.target, int(self.n_estimators))
+        super()._check_setup(setup)
 
     def _out_of_bag_attributes(self, predicted: Array, training: Training) -> dict[str, Any]:
         metric = self.oob_score if callable(self.oob_score) else r_squared

@@ -108,8 +108,8 @@ class RandomForestQuantileRegressor(_Sample, ForestRegressor):
 
     def _own_attributes(self, job: Job) -> dict[str, Any]:
         training, forest = job.training, job.forest
-        with explaining_memory(job.backend, job.X, "fitting"):
-            X = view_rows(readable_by(job.backend, job.X), training.rows)
+        with explaining_memory(job.backend, job.matrix, "fitting"):
+            X = view_rows(readable_by(job.backend, job.matrix), training.rows)
             leaves = on_host(find_leaves(job.backend, forest, X))
             narrow = np.min_scalar_type(-int(np.diff(forest.leaf_start).max()))
             y = np.array(kept(training.y, training.rows), dtype=np.float64).reshape(len(leaves), -1)

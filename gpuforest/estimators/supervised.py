@@ -4,7 +4,7 @@ import zlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from gpuforest.core.codes import DEFAULT_BINS
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.importances import impurity_importances
-from gpuforest.core.view import MatrixView
-from gpuforest.engine.budget import check_room
 from gpuforest.engine.grow import Plan
 from gpuforest.engine.predict import find_leaves
 from gpuforest.estimators import training as trainings
@@ -32,10 +30,9 @@ from gpuforest.tables.matrix import as_floats, view_rows
 from gpuforest.tables.schema import Schema
 from gpuforest.tables.vectors import as_target_columns, read_targets, read_weights
 
-_QUICKLY_READ_CELLS = 2**28
 
-
-class Setup(NamedTuple):
+@dataclass(frozen=True)
+class Setup:
     """The arguments of `fit`, read and checked, and the plan that follows from them."""
 
     schema: Schema
@@ -46,18 +43,18 @@ class Setup(NamedTuple):
     plan: Plan
     sampling: object  # see `Fitted`
 
+    @property
+    def draws_otherwise(self) -> bool:
+        """Whether this is a warm start whose earlier trees drew their rows in another way."""
+        return self.start.earlier is not None and self.sampling != self.start.earlier.sampling
 
-class Job(NamedTuple):
-    """What a fit worked with, and the trees that it ended with."""
+
+@dataclass(frozen=True)
+class Job(Setup):
+    """A setup, the backend that worked on it, and the trees that it ended with."""
 
     backend: Backend
-    X: Array
-    training: Training
-    plan: Plan
-    start: Start
-    n_draws: int | None
     forest: Forest
-    schema: Schema
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -93,58 +90,46 @@ class SupervisedTrees(LimitedTrees, ABC):
     # Whether the fit reads X only by index, so that a `MatrixView` can spare it a copy.
     _takes_views: ClassVar[bool] = True
 
-    def _set_up(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, keeps_names: bool = True
-    ) -> Setup:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> None:
+        setup = self._set_up(X, y, sample_weight, groups)
+        training, start = setup.training, setup.start
+        backend = self._fit_backend(setup.matrix, len(start.trees))
+        start.use_idle_host(backend, setup.matrix)
+
+        def grow_trees() -> Forest:
+            matrix = view_rows(setup.matrix, training.rows)
+            forest = self._grow(backend, matrix, setup.plan, start.trees)
+            return trainings.with_every_class(forest, training)
+
+        fitted = start.finish(grow_trees, setup.sampling)
+        job = Job(**vars(setup), backend=backend, forest=fitted.forest)
+        attributes = column_attributes(job.schema) | target_attributes(job.forest, training.classes)
+        attributes |= {"device_": backend.device_name} | self._own_attributes(job)
+        self._set_fitted(fitted, attributes)
+
+    def _set_up(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Setup:
+        """y and the weights come first, since only rows with weight shape the schema."""
         self._check_parameters()
         source = self._open(X)
-        n_rows, n_features = source.shape
+        n_rows = source.shape[0]
         trainings.check_row_count(n_rows)
         if sample_weight is None and getattr(self, "class_weight", None) is None:
             # No row will be dropped, so too large a table can be refused before it is read.
             trainings.check_tree_size(n_rows, self._most_draws(n_rows))
-        weights = read_weights(sample_weight, n_rows)
-        groups = read_groups(groups, n_rows)
+        weights, groups = read_weights(sample_weight, n_rows), read_groups(groups, n_rows)
         training = trainings.with_groups(self._read_training(y, n_rows, weights), groups)
-        schema, matrix = self._learn_table(
-            X if keeps_names else None, source, training.rows, self._takes_views
-        )
-        matrix, n_draws = as_floats(matrix, self._takes_views), self._n_draws(training.n_rows)
-        if self._takes_views and n_rows * n_features > _QUICKLY_READ_CELLS:
-            self._check_room(schema, matrix, training, n_draws)
+        schema, matrix = self._learn_table(X, source, training.rows, self._takes_views)
+        matrix = as_floats(matrix, self._takes_views)
         start = self._start(X, schema, matrix, y=training.y, sample_weight=weights, groups=groups)
+        return self._planned(schema, matrix, training, start)
 
-        plan = self._plan(training, schema, n_features, start.seed, n_draws)
-        sampling = (n_draws, None if training.rows is None else zlib.crc32(training.rows))
-        self._check_plan(start, training, plan, sampling)
-        return Setup(schema, matrix, training, start, n_draws, plan, sampling)
-
-    def _check_room(
-        self, schema: Schema, matrix: Array, training: Training, n_draws: int | None
-    ) -> None:
-        """Refuse a table that memory cannot hold before its fingerprint reads all of it."""
-        if isinstance(matrix, np.ndarray | MatrixView):
-            plan = self._plan(training, schema, matrix.shape[1], 0, n_draws)
-            backend = self._fit_backend(matrix, getattr(self, "n_estimators", 1))
-            check_room(backend, view_rows(matrix, training.rows), plan)
-
-    def _fit(
-        self, X: Any, y: Any, sample_weight: Any, keeps_names: bool = True, groups: Any = None
-    ) -> None:
-        setup = self._set_up(X, y, sample_weight, groups, keeps_names)
-        schema, matrix, training, start, n_draws, plan, sampling = setup
-        backend = self._fit_backend(matrix, len(start.trees))
-        start.use_idle_host(backend, matrix)
-
-        def grow_trees() -> Forest:
-            forest = self._grow(backend, view_rows(matrix, training.rows), plan, start.trees)
-            return trainings.with_every_class(forest, training)
-
-        fitted = start.finish(grow_trees, sampling)
-        job = Job(backend, matrix, training, plan, start, n_draws, fitted.forest, schema)
-        attributes = column_attributes(schema) | target_attributes(fitted.forest, training.classes)
-        attributes |= {"device_": backend.device_name} | self._own_attributes(job)
-        self._set_fitted(fitted, attributes)
+    def _planned(self, schema: Schema, matrix: Array, training: Training, start: Start) -> Setup:
+        n_draws = self._n_draws(training.n_rows)
+        plan = self._plan(training, schema, schema.n_features, start.seed, n_draws)
+        sampling = n_draws, None if training.rows is None else zlib.crc32(training.rows)
+        setup = Setup(schema, matrix, training, start, n_draws, plan, sampling)
+        self._check_setup(setup)
+        return setup
 
     @abstractmethod
     def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training: ...
@@ -163,7 +148,7 @@ class SupervisedTrees(LimitedTrees, ABC):
     def _check_parameters(self) -> None:
         check_parameters(self)
 
-    def _check_plan(self, start: Start, training: Training, plan: Plan, sampling: object) -> None:
+    def _check_setup(self, setup: Setup) -> None:
         pass
 
     def _most_draws(self, n_rows: int) -> int:

@@ -24,6 +24,7 @@ from gpuforest.estimators.supervised import (
 )
 from gpuforest.estimators.tree_view import TreeView
 from gpuforest.tables.schema import Schema
+from gpuforest.tables.sources import open_source
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -45,7 +46,7 @@ class SingleTree(PredictingTrees):
         X is an array or a data frame: see `categorical_features`. It may be sparse or on a GPU. y
         may have several columns. A row whose `sample_weight` is zero is as good as absent.
         """
-        self._fit(X, y, sample_weight, keeps_names=check_input)
+        self._fit(X if check_input else open_source(X), y, sample_weight)  # which shows no names
         return self
 
     def apply(self, X: Any, check_input: bool = True) -> Array:

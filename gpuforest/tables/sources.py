@@ -133,6 +133,8 @@ _LETTERS |= dict.fromkeys(["Float32", "Float64", "float", "double"], "f")
 
 
 def open_source(X: Any) -> Source:
+    if isinstance(X, Source):
+        return X
     source = None if isinstance(X, np.ndarray | list) or issparse(X) else open_frame(X)
     if source is None:
         return ArraySource(X)

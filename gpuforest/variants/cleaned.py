@@ -1,6 +1,5 @@
 """A random forest on the rows that the Neighbourhood Cleaning Rule keeps."""
 
-import zlib
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -9,9 +8,7 @@ import numpy as np
 from gpuforest.core.elementwise import Array
 from gpuforest.engine import cleaning
 from gpuforest.engine.devices import host_workers
-from gpuforest.engine.grow import Plan
 from gpuforest.engine.nearest import MOST_TREE_FEATURES, nearest_others
-from gpuforest.estimators.base import Start
 from gpuforest.estimators.parameters import BOOLEANS, Parameter, documented, integers, numbers
 from gpuforest.estimators.supervised import Job, Setup
 from gpuforest.estimators.training import Training, kept
@@ -79,25 +76,20 @@ class CleanedForestClassifier(_FittedAttributes, OneOutputForest):
     def _out_of_bag_flaw(self) -> str | None:
         return "chooses its rows by every row's label"
 
-    def _set_up(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, keeps_names: bool = True
-    ) -> Setup:
-        schema, matrix, whole, start, *_ = super()._set_up(X, y, sample_weight, groups, keeps_names)
+    def _set_up(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Setup:
+        setup = super()._set_up(X, y, sample_weight, groups)
+        schema, matrix, whole = setup.schema, setup.matrix, setup.training
         rows = on_host(take_rows(matrix, whole.rows))
         neighbours = self._neighbours(
             cleaning.as_points(rows, schema.categorical, self.standardize)
         )
         part = self._cleaned(whole, neighbours, np.ones(whole.n_rows, dtype=bool))
         training = _Cleaned(**vars(part), whole=whole, neighbours=neighbours)
-        n_draws = self._n_draws(training.n_rows)
-        plan = self._plan(training, schema, matrix.shape[1], start.seed, n_draws)
-        sampling = n_draws, None if training.rows is None else zlib.crc32(training.rows)
-        self._check_plan(start, training, plan, sampling)
-        return Setup(schema, matrix, training, start, n_draws, plan, sampling)
+        return self._planned(schema, matrix, training, setup.start)
 
-    def _check_plan(self, start: Start, training: Training, plan: Plan, sampling: object) -> None:
-        if isinstance(training, _Cleaned):  # the earlier trees of a warm start had such rows too
-            super()._check_plan(start, training, plan, sampling)
+    def _check_setup(self, setup: Setup) -> None:
+        if isinstance(setup.training, _Cleaned):  # a warm start's earlier trees had such rows too
+            super()._check_setup(setup)
 
     def _neighbours(self, points: Array) -> Array:
         n_rows, n_wanted = points.shape[0], int(self.n_neighbors)

@@ -121,15 +121,13 @@ class ClusterForestClassifier(_FittedAttributes, ObliqueForestClassifier, OneOut
     def _out_of_bag_flaw(self) -> str | None:
         return "grows each tree for one cluster of the rows"
 
-    def _set_up(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, keeps_names: bool = True
-    ) -> Setup:
+    def _set_up(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Setup:
         if groups is not None:
             raise ValueError(
                 f"{type(self).__name__} takes no groups, since its clusters would part them. "
                 "Score it with scikit-learn's GroupKFold."
             )
-        setup = super()._set_up(X, y, sample_weight, groups, keeps_names)
+        setup = super()._set_up(X, y, sample_weight, groups)
         training, n_levels = setup.training, setup.schema.n_levels
         matrix, weights = take_rows(setup.matrix, training.rows), training.weights
         n_levels = np.zeros(matrix.shape[1], np.int32) if n_levels is None else n_levels
@@ -148,7 +146,7 @@ class ClusterForestClassifier(_FittedAttributes, ObliqueForestClassifier, OneOut
             trees = range(cluster * n_trees, (cluster + 1) * n_trees)
             plan.clusters.append(_Cluster(trees, rows, draws))
         start = setup.start._replace(trees=range(n_trees * len(gate.means)))
-        return setup._replace(plan=plan, start=start, sampling=None)
+        return replace(setup, plan=plan, start=start, sampling=None)
 
     def _scaling(self, X: Array, plan: Plan) -> Scaling | None:
         assert isinstance(plan, _ClusteredPlan)
@@ -171,7 +169,7 @@ class ClusterForestClassifier(_FittedAttributes, ObliqueForestClassifier, OneOut
         return backend.join(parts)
 
     def _own_attributes(self, job: Job) -> dict[str, Any]:
-        backend, plan, X = job.backend, job.plan, readable_by(job.backend, job.X)
+        backend, plan, X = job.backend, job.plan, readable_by(job.backend, job.matrix)
         assert isinstance(plan, _ClusteredPlan)
         accuracies, unseen = [], []
         with explaining_memory(backend, X, "weighing trees on"), backend.scratch():
@@ -198,7 +196,7 @@ class ClusterForestClassifier(_FittedAttributes, ObliqueForestClassifier, OneOut
         self, job: Job, plan: _ClusteredPlan, shares: Array, unseen: list[Array]
     ) -> dict[str, Any]:
         """The trees of the other clusters never saw a row, and the gate never saw a label."""
-        X = readable_by(job.backend, job.X)
+        X = readable_by(job.backend, job.matrix)
         predicted = np.zeros((X.shape[0], job.forest.n_outputs))
         gates = self._weights(plan.space, plan.gate, X).T[..., None]
         voters = self._cluster_voters(job.forest, shares, len(gates))

@@ -9,12 +9,10 @@ import numpy as np
 from gpuforest.core.elementwise import Array
 from gpuforest.engine import diagnostics
 from gpuforest.engine.costs import cheapest_labels, rarity_costs
-from gpuforest.engine.grow import Plan
 from gpuforest.estimators import training as trainings
-from gpuforest.estimators.base import Start
 from gpuforest.estimators.class_weights import weigh_classes
 from gpuforest.estimators.parameters import ARRAYS, NONE, Parameter, documented, one_of
-from gpuforest.estimators.supervised import Job
+from gpuforest.estimators.supervised import Job, Setup
 from gpuforest.estimators.training import Training, kept
 from gpuforest.tables.arrays import as_host_array, beside, device_of
 from gpuforest.tables.labels import classes_of
@@ -128,9 +126,10 @@ class CostSensitiveForestClassifier(_FittedAttributes, OneOutputForest):
         by_class = zip(classes.tolist(), stakes if given is None else stakes * given, strict=True)
         return trainings.classification(classes, labels, weights, dict(by_class))
 
-    def _check_plan(self, start: Start, training: Any, plan: Plan, sampling: object) -> None:
-        super()._check_plan(start, training, plan, sampling)
-        if start.earlier is None or self.mode == self.mode_ == "decision":
+    def _check_setup(self, setup: Setup) -> None:
+        super()._check_setup(setup)
+        training: Any = setup.training
+        if setup.start.earlier is None or self.mode == self.mode_ == "decision":
             return
         if self.mode != self.mode_ or not np.array_equal(training.costs, self.cost_matrix_):
             raise ValueError(

@@ -61,10 +61,8 @@ class FeatureWeightedForestClassifier(_FittedAttributes, OneOutputForest):
         ),
     }
 
-    def _set_up(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, keeps_names: bool = True
-    ) -> Setup:
-        setup = super()._set_up(X, y, sample_weight, groups, keeps_names)
+    def _set_up(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Setup:
+        setup = super()._set_up(X, y, sample_weight, groups)
         if isinstance(self.feature_weights, str):
             weights, are_even = self._scored_weights(setup), setup.matrix.shape[1] == 1
         else:
@@ -80,7 +78,7 @@ class FeatureWeightedForestClassifier(_FittedAttributes, OneOutputForest):
                 stacklevel=4,
             )
         rules = rules._replace(max_features=min(rules.max_features, n_pooled))
-        return setup._replace(plan=replace(setup.plan, rules=rules, feature_weights=weights))
+        return replace(setup, plan=replace(setup.plan, rules=rules, feature_weights=weights))
 
     def _scored_weights(self, setup: Setup) -> FeatureWeights:
         trees, n_features = setup.start.trees, setup.matrix.shape[1]
@@ -115,9 +113,9 @@ class FeatureWeightedForestClassifier(_FittedAttributes, OneOutputForest):
                 yield some, feature_scores.enriched_weights(feature_scores.p_values(*data))
 
     def _own_attributes(self, job: Job) -> dict[str, Any]:
-        weights, trees = job.plan.feature_weights, job.start.trees
+        weights, trees, n_features = job.plan.feature_weights, job.start.trees, job.matrix.shape[1]
         assert weights is not None
-        total = self.feature_weights_ * trees.start if trees.start else np.zeros(job.X.shape[1])
+        total = self.feature_weights_ * trees.start if trees.start else np.zeros(n_features)
         for key in keys.tree_keys(job.plan.seed, trees.start, trees.stop):
             chances = weights.of_trees(key[None])[0].astype(np.float64)
             total[weights.features] += chances / chances.sum()

@@ -87,7 +87,7 @@ class OneOutputForest(ForestClassifier):
         Each fold is predicted by a fit on `part_of(the other rows)`, of as many trees as would
         have left a row out of their bags.
         """
-        backend, X = job.backend, readable_by(job.backend, job.X)
+        backend, X = job.backend, readable_by(job.backend, job.matrix)
         trees = range(math.ceil(job.forest.n_trees * math.exp(-1)))
         fold_keys = keys.derive(keys.tree_keys(job.plan.seed, -1, 0), np.arange(N_FOLDS + 1))
         folds, rows = _folds(whole, fold_keys[-1:]), kept(np.arange(len(whole.y)), whole.rows)

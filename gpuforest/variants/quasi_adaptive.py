@@ -13,7 +13,7 @@ from gpuforest.engine.adaptive import Rounds
 from gpuforest.engine.bags import Bags
 from gpuforest.engine.devices import readable_by
 from gpuforest.engine.grow import Plan
-from gpuforest.estimators.base import Start, explaining_memory, progress_bar
+from gpuforest.estimators.base import explaining_memory, progress_bar
 from gpuforest.estimators.parameters import Parameter, documented, integers, numbers
 from gpuforest.estimators.supervised import Job, Setup
 from gpuforest.estimators.training import Training
@@ -91,18 +91,16 @@ class QuasiAdaptiveForestClassifier(_FittedAttributes, OneOutputForest):
         rounds = Rounds(target.y, target.n_classes, training.weights, float(self.learning_rate))
         return _AdaptivePlan(**vars(plan), rounds=rounds)
 
-    def _check_plan(self, start: Start, training: Training, plan: Plan, sampling: object) -> None:
-        super()._check_plan(start, training, plan, sampling)
-        if start.earlier is not None and sampling != start.earlier.sampling:
+    def _check_setup(self, setup: Setup) -> None:
+        super()._check_setup(setup)
+        if setup.draws_otherwise:
             raise ValueError(
                 "Later rounds build on the votes of earlier ones, but max_samples or the classes "
                 "of zero weight changed between the fits of this warm start."
             )
 
-    def _set_up(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, keeps_names: bool = True
-    ) -> Setup:
-        setup = super()._set_up(X, y, sample_weight, groups, keeps_names)
+    def _set_up(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Setup:
+        setup = super()._set_up(X, y, sample_weight, groups)
         plan, training, earlier = setup.plan, setup.training, setup.start.earlier
         assert isinstance(plan, _AdaptivePlan)
         samplers = [(x.trees, x.draws.sampler()) for x in self._stages] if earlier else []

@@ -11,11 +11,10 @@ from gpuforest.core.forest import Forest
 from gpuforest.engine import diagnostics, tree_weights
 from gpuforest.engine.bags import Bags
 from gpuforest.engine.devices import readable_by
-from gpuforest.engine.grow import Plan
-from gpuforest.estimators.base import Start, explaining_memory
+from gpuforest.estimators.base import explaining_memory
 from gpuforest.estimators.parameters import Parameter, documented, numbers
-from gpuforest.estimators.supervised import Job
-from gpuforest.estimators.training import Training, kept
+from gpuforest.estimators.supervised import Job, Setup
+from gpuforest.estimators.training import kept
 from gpuforest.tables.arrays import on_host, take_rows
 from gpuforest.variants.one_output import ALWAYS_BOOTSTRAPS, OneOutputForest
 
@@ -73,9 +72,9 @@ class TreeWeightedForestClassifier(_FittedAttributes, OneOutputForest):
         says = tree_weights.says_without_row(marks, self._exponent, groups)
         return diagnostics.error_curve(*data, says=says)
 
-    def _check_plan(self, start: Start, training: Training, plan: Plan, sampling: object) -> None:
-        super()._check_plan(start, training, plan, sampling)
-        if start.earlier is not None and sampling != start.earlier.sampling:
+    def _check_setup(self, setup: Setup) -> None:
+        super()._check_setup(setup)
+        if setup.draws_otherwise:
             raise ValueError(
                 "Trees are weighed on rows that they drew alike, but max_samples or the classes of "
                 "zero weight changed between the fits of this warm start."
@@ -83,7 +82,7 @@ class TreeWeightedForestClassifier(_FittedAttributes, OneOutputForest):
 
     def _own_attributes(self, job: Job) -> dict[str, Any]:
         backend, forest, training = job.backend, job.forest, job.training
-        X, exponent = readable_by(backend, job.X), float(self.exponent)
+        X, exponent = readable_by(backend, job.matrix), float(self.exponent)
         bags = Bags(job.plan.seed, training.n_rows, [(range(forest.n_trees), job.plan.sampler)])
         data = take_rows(X, training.rows), kept(training.y, training.rows), bags
         with explaining_memory(backend, X, "weighing trees on"), backend.scratch():
@@ -103,7 +102,7 @@ class TreeWeightedForestClassifier(_FittedAttributes, OneOutputForest):
             return of_kept
         predicted = np.empty((len(job.training.y), of_kept.shape[1]))
         others = np.delete(np.arange(len(predicted)), rows)
-        X = take_rows(readable_by(job.backend, job.X), others)
+        X = take_rows(readable_by(job.backend, job.matrix), others)
         weighted = self._weighted_voters(job.forest, shares)
         predicted[others] = on_host(tree_weights.weighted_prediction(job.backend, weighted, X))
         predicted[rows] = of_kept

@@ -59,7 +59,7 @@ def test_too_many_classes_for_a_gpu(monkeypatch):
 
 
 def test_a_table_whose_codes_outgrow_the_host(monkeypatch):
-    monkeypatch.delattr(Fingerprint, "of")
+    monkeypatch.setattr(Fingerprint, "of", pytest.fail)
     with pytest.raises(MemoryError, match=r"needs at least 200 TB.* is free.*fewer rows or feat"):
         RandomForestClassifier(device="cpu").fit(zeros(10**6, 10**8), np.arange(10**6) % 2)
 

@@ -8,6 +8,8 @@ array.
 
 import hashlib
 import struct
+from array import array
+from ctypes import c_size_t
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -38,16 +40,20 @@ class Frame:
         self.__dict__.update(fields)
         kinds, words = zip(*map(_describe, fields.values()), strict=True)
         layout, self._numba_type_ = _layout(tuple(fields), kinds)
-        self._words = np.frombuffer(layout.pack(*words), dtype=np.int64)
-        self._address = self._words.__array_interface__["data"][0]
+        self._words = array("q", layout.pack(*words))
+        self._address = self._words.buffer_info()[0]
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name)
 
 
 def _describe(value: Any) -> tuple[Any, int | float]:
+    if type(value) is int:
+        return int, value
     if isinstance(value, np.ndarray):
-        return value.dtype.char, value.ctypes.data
+        # In NumPy's C interface the data pointer follows Python's object header. `ctypes.data` is
+        # several times as slow, and even a small tree takes a hundred pointers.
+        return value.dtype.char, c_size_t.from_address(id(value) + object.__basicsize__).value
     if isinstance(value, Fixed):
         return value, 0
     if isinstance(value, Frame):

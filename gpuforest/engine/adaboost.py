@@ -8,18 +8,19 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from array_api_compat import array_namespace
 
+from gpuforest.backends.array.primitives import Segments
 from gpuforest.backends.protocol import Backend
 from gpuforest.core.elementwise import Array, as_float
-from gpuforest.core.forest import Forest
-from gpuforest.engine.edit import with_hard_votes
-from gpuforest.engine.grow import Plan
+from gpuforest.core.forest import Forest, Leaves, MeanLeaves
+from gpuforest.engine.grow import Plan, target_beside
 from gpuforest.engine.rounds import Rounds
-from gpuforest.engine.sampling import Bootstrap, CountedRows
+from gpuforest.engine.sampling import Bootstrap, RowSampler
 from gpuforest.engine.target import unit_of
 
 # From a round's number and the rows' weights, to a learner and its float64 prediction of each row.
@@ -119,25 +120,31 @@ class TreeLearner:
 
     def __init__(self, backend: Backend, X: Array, plan: Plan) -> None:
         self._rounds, self._xp = Rounds(backend, X, plan), backend.xp
-        arrays = {name: x for name, x in plan.target._asdict().items() if hasattr(x, "shape")}
-        self._target = plan.target._replace(
-            **{name: backend.to_device(x) for name, x in arrays.items()}
-        )
+        self._target = target_beside(backend, plan.target._replace(n_levels=None))
 
     def __call__(self, number: int, weights: Array) -> tuple[Forest, Array]:
         rounds, target, n_rows = self._rounds, self._target, self._rounds.n_rows
+        sampler: RowSampler = rounds.every_row
         if target.labels is None:
-            tree = rounds.grow(number, target, Bootstrap(n_rows, n_rows, weights))
-            answers = tree.on_host().leaves.mean
+            sampler = Bootstrap(n_rows, n_rows, weights)
         else:
             unit = unit_of(np.array(float(self._xp.max(weights))))
             target = target._replace(
                 row_weights=rounds.backend.to_device(weights / unit),
                 weight_unit=target.weight_unit * unit,
             )
-            tree = rounds.grow(number, target, CountedRows(rounds.every_row, n_rows))
-            answers = with_hard_votes(tree).leaves.label.astype(np.float64)
-        return tree.on_host(), rounds.look_up(answers, rounds.leaves(tree))
+        # On a worker, so that Ctrl-C gets through.
+        grow = partial(rounds.grow, target=target, sampler=sampler)
+        ((tree, _, leaves),) = rounds.backend.workers.map(grow, [number])
+        return tree, rounds.look_up(_answers(tree.leaves), leaves)
+
+
+def _answers(leaves: Leaves) -> Array:
+    """Each leaf's mean or likeliest label, as float64."""
+    if isinstance(leaves, MeanLeaves):
+        return leaves.mean
+    likeliest = Segments.of_sizes(leaves.n_cells).first_max(leaves.weight)
+    return leaves.label[likeliest].astype(np.float64)
 
 
 def _log_odds(share: float) -> float:

@@ -5,17 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest.backends.array.primitives import true_places
 from gpuforest.backends.protocol import Backend
 from gpuforest.core import keys
 from gpuforest.core.elementwise import Array, as_float
 from gpuforest.core.forest import Forest
 from gpuforest.core.records import Target
-from gpuforest.engine.edit import with_leaves
 from gpuforest.engine.grow import Plan
 from gpuforest.engine.losses import Loss
-from gpuforest.engine.rounds import Groups, Rounds, Rows
-from gpuforest.engine.sampling import CountedRows, Subsample
+from gpuforest.engine.rounds import Groups, ListedRows, Rounds, Rows
+from gpuforest.engine.sampling import Subsample
 from gpuforest.engine.target import unit_of, unit_weights
 
 
@@ -81,10 +79,11 @@ class Booster:
         self._rounds = Rounds(backend, train.X, plan)
         self.train = Progress(self._rounds, train)
         self._held_out = held_out and Progress(Rows(backend, held_out.X), held_out)
-        self.counts = self._rounds.every_row  # (1, n_rows) int32; 1 for the last stage's rows
+        self.drawn = self._rounds.every_row  # by the last stage
         xp, n_rows = backend.xp, self._rounds.n_rows
-        self._all_rows, zeros = xp.arange(n_rows, dtype=xp.int64), xp.zeros(n_rows, dtype=xp.int64)
-        self._as_one = Groups(backend, zeros, [n_rows], self._all_rows, self.train.weights)
+        entries, _ = backend.list_entries(self.drawn.counts)
+        zeros = xp.zeros(n_rows, dtype=xp.int64)
+        self._as_one = Groups(backend, zeros, [n_rows], entries, self.train.weights)
 
     def replay(self, stage: Stage) -> None:
         """Take over a stage of an earlier fit."""
@@ -98,7 +97,7 @@ class Booster:
         train = self.train
         loss = self._loss.for_stage(train.y, train.raw, self._as_one)
         if n_draws is None:
-            trees = self._add_trees(loss, rate, self._all_rows)
+            trees = self._add_trees(loss, rate)
             losses = train.mean(loss.of_rows(train.y, train.raw)), math.nan, math.nan
         else:
             trees, losses = self._add_subsampled(loss, rate, n_draws)
@@ -121,27 +120,25 @@ class Booster:
     ) -> tuple[list[Forest], tuple[float, float, float]]:
         train, number = self.train, len(self.stages) * loss.n_outputs
         tree_keys = keys.tree_keys(self._rounds.plan.seed, number, number + 1)
-        self.counts = Subsample(self._rounds.n_rows, n_draws).counts(self._backend, tree_keys)
-        is_in = as_float(self.counts[0, :])
+        counts = Subsample(self._rounds.n_rows, n_draws).counts(self._backend, tree_keys)
+        self.drawn, is_in = ListedRows(self._backend, counts), as_float(counts[0, :])
         before = self.stages[-1].out_of_bag_loss if self.stages else math.nan
         if math.isnan(before):
             before = train.mean(loss.of_rows(train.y, train.raw), 1.0 - is_in)
-        trees = self._add_trees(loss, rate, true_places(is_in > 0.0))
+        trees = self._add_trees(loss, rate)
         losses = loss.of_rows(train.y, train.raw)
         after = train.mean(losses, 1.0 - is_in)
         return trees, (train.mean(losses, is_in), after, before - after)
 
-    def _add_trees(self, loss: Loss, rate: float, rows: Array) -> list[Forest]:
+    def _add_trees(self, loss: Loss, rate: float) -> list[Forest]:
         train, descents = self.train, loss.descent(self.train.y, self.train.raw)
-        sampler = CountedRows(self.counts, rows.shape[0])
 
         def add_tree(output: int) -> Forest:
             descent, number = descents[output, :], len(self.stages) * loss.n_outputs + output
-            tree = self._rounds.grow(number, self._target(descent), sampler)
-            leaves, found = self._rounds.leaves(tree), tree.on_host().leaves
-            groups = Groups(self._backend, leaves, found.n_rows, rows, train.weights)
-            steps = loss.steps(groups, train.y, train.raw[output, :], descent, found.mean)
-            tree = with_leaves(tree, 1, mean=steps)
+            tree, entries, leaves = self._rounds.grow(number, self._target(descent), self.drawn)
+            groups = Groups(self._backend, leaves, tree.leaves.n_rows, entries, train.weights)
+            steps = loss.steps(groups, train.y, train.raw[output, :], descent, tree.leaves.mean)
+            tree = tree.replaced(leaves=tree.leaves._replace(mean=steps))
             train.add(output, tree, rate, leaves)
             return tree
 

@@ -116,16 +116,6 @@ class Subsample:
         return backend.list_entries(self.counts(backend, tree_keys))
 
 
-class CountedRows:
-    """The rows of a single tree, from (1, n_rows) int32 counts that are on the device already."""
-
-    def __init__(self, counts: Array, n_entries: int) -> None:
-        self.n_entries, self._counts = n_entries, counts
-
-    def entries(self, backend: Backend, tree_keys: Array) -> tuple[Array, Array]:
-        return backend.list_entries(self._counts)
-
-
 class AllRows:
     """Every row in every tree: once, or as often as its positive host count says."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,11 +13,11 @@ from gpuforest.core.elementwise import Array
 from gpuforest.engine import adaboost
 from gpuforest.engine.bagging import drawn_rows
 from gpuforest.engine.combine import median_prediction, weighted_median, weighted_votes
-from gpuforest.engine.edit import some_trees
+from gpuforest.engine.edit import some_trees, with_hard_votes
 from gpuforest.engine.losses import softmax
 from gpuforest.engine.sampling import Bootstrap
 from gpuforest.estimators import training as trainings
-from gpuforest.estimators.clones import one_hot, seeded_clone
+from gpuforest.estimators.clones import seeded_clone
 from gpuforest.estimators.faces import Classifier, Regressor
 from gpuforest.estimators.parameters import (
     Parameter,
@@ -26,7 +26,7 @@ from gpuforest.estimators.parameters import (
 )
 from gpuforest.estimators.reweighting import AdaBoost
 from gpuforest.estimators.training import Training, kept
-from gpuforest.tables.arrays import device_of
+from gpuforest.tables.arrays import device_of, namespace_of
 from gpuforest.tables.labels import classes_of, likeliest_labels, read_labels
 from gpuforest.tables.vectors import read_targets
 
@@ -96,27 +96,34 @@ class AdaBoostClassifier(Classifier, AdaBoost):
     def _votes(self, X: Any) -> Array:
         """Each class's share of the vote, as (n_rows, n_classes)."""
         if self._forest is None:
-            return sum(self._votes_of_clones(X))
-        return self._totals(self._voting_forest(), self._checked(X))[:, :-1]
+            return sum(self._votes_of_members(X))
+        forest = self._forest.cached("votes", lambda: weighted_votes(self._forest, self._shares))
+        return self._totals(forest, self._checked(X))[:, :-1]
 
     def _staged_votes(self, X: Any) -> Iterator[Array]:
-        if self._forest is None:
-            staged = accumulate(self._votes_of_clones(X))
-        else:
-            staged = self._staged_totals(self._voting_forest(), self._checked(X))
-        cast = np.cumsum(self._shares)
-        for votes, share in zip(staged, (cast / cast[-1]).tolist(), strict=True):
+        total: Array = 0.0
+        members, cast = self._votes_of_members(X), np.cumsum(self._shares)
+        for votes, share in zip(members, (cast / cast[-1]).tolist(), strict=True):
             with device_of(votes):
-                votes = votes[:, : self.n_classes_] / share
+                total = total + votes
+                votes = total / share
             yield votes
 
-    def _voting_forest(self) -> Any:
-        return self._forest.cached("votes", lambda: weighted_votes(self._forest, self._shares))
-
-    def _votes_of_clones(self, X: Any) -> Iterator[Array]:
-        table = self._table_for_clones(X)
-        for member, share in zip(self._clones, self._shares, strict=True):
-            yield share * one_hot(_predicted_labels(member, table, self.classes_), self.n_classes_)
+    def _votes_of_members(self, X: Any) -> Iterator[Array]:
+        """Each one's share of the vote, in the column of the class that it predicts."""
+        answers: Iterator[Array]
+        if (forest := self._forest) is None:
+            table = self._table_for_clones(X)
+            answers = (_predicted_labels(x, table, self.classes_) for x in self._clones)
+        else:
+            of_leaves = forest.cached("labels", lambda: with_hard_votes(forest).leaves.label)
+            answers = chain.from_iterable(self._staged(of_leaves, self._checked(X)))
+        for labels, share in zip(answers, self._shares.tolist(), strict=True):
+            with device_of(labels):
+                votes = share * (
+                    labels.reshape(-1, 1) == namespace_of(labels).arange(self.n_classes_)
+                )
+            yield votes
 
     def _decision(self, votes: Array) -> Array:
         n_others = self.n_classes_ - 1

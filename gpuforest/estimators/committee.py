@@ -7,16 +7,21 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone, is_classifier
 from sklearn.utils import get_tags
 
 from gpuforest.backends.protocol import Backend
+from gpuforest.backends.workers import runs
 from gpuforest.core import keys
 from gpuforest.core.codes import DEFAULT_BINS
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
+from gpuforest.core.subset import trees_between
 from gpuforest.engine import devices
 from gpuforest.engine.combine import total_prediction
+from gpuforest.engine.predict import find_leaves
+from gpuforest.engine.rounds import joined
 from gpuforest.estimators import tree
 from gpuforest.estimators.base import Step, TreeModel
 from gpuforest.estimators.clones import as_any_table, reads_text
@@ -33,7 +38,7 @@ from gpuforest.tables.vectors import read_weights
 # Boosting grows one tree at a time, so a GPU repays only a table on which it would a few trees.
 TREES_OF_A_ROUND = 2
 
-_STAGED_CELLS = 2**24
+_STAGED_CELLS = 2**22
 # Exactly these: a subclass may fit in a way of its own.
 _ENGINE_TREES = (
     tree.DecisionTreeClassifier,
@@ -130,18 +135,22 @@ class Committee(MetaEstimatorMixin, TreeModel):
         parts = [slice(first, first + length) for first in range(0, forest.n_trees, length)]
         return self._walk_checked(partial(total_prediction, parts=parts), forest, matrix)
 
-    def _staged_totals(self, forest: Forest, matrix: Array, n_series: int = 1) -> Iterator[Array]:
-        """`_totals` of the first tree of each series, of the first two, and so on."""
-        length, width = forest.n_trees // n_series, n_series * forest.n_outputs
-        at_once, totals = max(1, _STAGED_CELLS // (matrix.shape[0] * width)), 0.0
-        for first in range(0, length, at_once):
-            stages = range(first, min(first + at_once, length))
-            parts = [slice(t, t + 1) for s in stages for t in range(s, forest.n_trees, length)]
-            amounts = self._walk_checked(partial(total_prediction, parts=parts), forest, matrix)
-            for column in range(0, amounts.shape[1], width):
-                with device_of(amounts):
-                    totals = totals + amounts[:, column : column + width]
-                yield totals
+    def _staged(self, per_leaf: Array, matrix: Array, n_series: int = 1) -> Iterator[Array]:
+        """What a host array holds for the leaves of the first tree of each series, and so on.
+
+        A few stages come at a time, as (n_stages, n_rows, n_series) where the matrix is.
+        """
+        forest, n_rows = self._forest, matrix.shape[0]
+        series, per_leaf = np.arange(forest.n_trees).reshape(n_series, -1), beside(per_leaf, matrix)
+        for stages in runs(series.shape[1], _STAGED_CELLS // (n_rows * n_series)):
+            trees, part = series[:, stages], forest
+            if trees.size < forest.n_trees:
+                part = joined([trees_between(forest, run[0], run[-1] + 1) for run in trees])
+            leaves = self._walk_checked(find_leaves, part, matrix).reshape(n_rows, *trees.shape)
+            with device_of(leaves):
+                first = beside(forest.leaf_start[trees.T[:, None]], leaves)
+                found = per_leaf.take(leaves.transpose(2, 0, 1).copy() + first)
+            yield found
 
 
 @dataclass(eq=False, repr=False)

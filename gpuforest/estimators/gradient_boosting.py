@@ -60,15 +60,15 @@ class GradientBoostingClassifier(Classifier, GradientBoosting):
 
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """The raw prediction after each stage, as (n_rows, n_trees_per_iteration_)."""
-        yield from self._staged_raw(X)
+        return self._staged_answers(X, lambda raw: raw)
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each stage."""
-        yield from map(self._classes, self._staged_raw(X))
+        return self._staged_answers(X, self._classes)
 
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """`predict_proba` after each stage."""
-        yield from map(self._probabilities, self._staged_raw(X))
+        return self._staged_answers(X, self._probabilities)
 
     def _classes(self, raw: Array) -> Array:
         with device_of(raw):
@@ -144,8 +144,7 @@ class GradientBoostingRegressor(Regressor, GradientBoosting):
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each stage."""
-        for raw in self._staged_raw(X):
-            yield raw.reshape(-1)
+        return self._staged_answers(X, lambda raw: raw.reshape(-1))
 
     def apply(self, X: Any) -> Array:
         """The leaf that each row reaches in each tree, as (n_rows, n_estimators_) int64."""

@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.metrics import accuracy_score
 
-from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.core.elementwise import Array
 from gpuforest.engine import adaboost
 from gpuforest.engine.devices import readable_by
 from gpuforest.engine.edit import some_trees
+from gpuforest.engine.rounds import joined
 from gpuforest.estimators import training as trainings
 from gpuforest.estimators.base import Fitted, explaining_memory, progress_bar
 from gpuforest.estimators.clones import told_of_levels
@@ -128,7 +128,7 @@ class AdaBoost(_FittedAttributes, CommitteeOfAny, ABC):
             boosted = self._boost(
                 adaboost.TreeLearner(backend, X, plan), training, backend.to_device
             )
-        forest = trainings.with_every_class(ArrayBackend().join(boosted.learners), training)
+        forest = trainings.with_every_class(joined(boosted.learners), training)
         return boosted, forest, backend.device_name
 
     def _boost(

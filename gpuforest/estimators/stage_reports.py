@@ -31,7 +31,7 @@ def monitored_rows(booster: Booster, train: Examples) -> dict[str, Any]:
         "X": train.X,
         "y": train.y,
         "sample_weight": np.ones(len(train.y)) if train.weights is None else train.weights,
-        "sample_mask": to_host(booster.counts)[0] > 0,
+        "sample_mask": to_host(booster.drawn.counts)[0] > 0,
         "raw_predictions": to_host(booster.train.raw).T.copy(),
     }
 

@@ -10,7 +10,6 @@ from sklearn.base import clone
 from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import has_fit_parameter
 
-from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.core.codes import DEFAULT_BINS
 from gpuforest.core.elementwise import Array
 from gpuforest.engine.combine import scaled
@@ -18,6 +17,7 @@ from gpuforest.engine.devices import readable_by
 from gpuforest.engine.edit import some_trees
 from gpuforest.engine.gradient_boosting import Booster, Examples, Stage, total_gain_shares
 from gpuforest.engine.losses import Exponential, Loss
+from gpuforest.engine.rounds import joined
 from gpuforest.estimators import training as trainings
 from gpuforest.estimators.base import (
     Fitted,
@@ -186,7 +186,7 @@ class GradientBoosting(_FittedAttributes, Committee, LimitedTrees, TreeEnsemble,
                 loss, earlier + [tree] * (len(stages) - len(earlier)), constant, numbers
             )
             self._set_fitted(
-                Fitted(ArrayBackend().join(series), start.seed, start.fingerprint),
+                Fitted(joined(series), start.seed, start.fingerprint),
                 attributes | score_attributes(numbers) | {"_history": history},
             )
 
@@ -295,12 +295,20 @@ class GradientBoosting(_FittedAttributes, Committee, LimitedTrees, TreeEnsemble,
             raw += start
         return raw
 
-    def _staged_raw(self, X: Any) -> Iterator[Array]:
+    def _staged_answers(self, X: Any, answer: Callable[[Array], Array]) -> Iterator[Array]:
+        """What `answer` makes of `_raw` after each stage. It takes several stages at a time."""
         forest, matrix, start = self._prepare(X)
-        for totals in self._staged_totals(forest, matrix, self.n_trees_per_iteration_):
-            with device_of(totals):
-                raw = totals + start
-            yield raw
+        totals: Array = 0.0
+        for steps in self._staged(forest.leaves.mean, matrix, self.n_trees_per_iteration_):
+            with device_of(steps):
+                for step in steps:
+                    step += totals
+                    totals = step
+                answers = answer((steps + start).reshape(-1, steps.shape[2]))
+                answers = answers.reshape(*steps.shape[:2], *answers.shape[1:])
+            with device_of(answers):
+                copies = [stage.copy() for stage in answers]  # so that none holds on to the others
+            yield from copies
 
     def _prepare(self, X: Any) -> tuple[Any, Array, Array]:
         """The trees with their rates applied, X checked, and the raw start beside it."""

@@ -85,7 +85,7 @@ def test_a_boosting_round_orders_by_its_own_target():
     X, y = levels_table()
     plan = with_levels(plan_for(X, y, criteria.SQUARED_ERROR, max_depth=2))
     residuals = np.random.default_rng(1).normal(size=len(X))
-    tree = Rounds(BACKEND, X, plan).grow(0, target.real_target(residuals), plan.sampler)
+    tree = Rounds(BACKEND, X, plan).grow(0, target.real_target(residuals), plan.sampler).tree
     assert orders_by(tree, plan, 0, X, residuals)
 
 

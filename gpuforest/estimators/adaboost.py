@@ -17,14 +17,14 @@ from gpuforest.engine.edit import some_trees, with_hard_votes
 from gpuforest.engine.losses import softmax
 from gpuforest.engine.sampling import Bootstrap
 from gpuforest.estimators import training as trainings
-from gpuforest.estimators.clones import seeded_clone
+from gpuforest.estimators.adaboost_fit import AdaBoost
+from gpuforest.estimators.cloned_members import seeded_clone
 from gpuforest.estimators.faces import Classifier, Regressor
 from gpuforest.estimators.parameters import (
     Parameter,
     documented,
     one_of,
 )
-from gpuforest.estimators.reweighting import AdaBoost
 from gpuforest.estimators.training import Training, kept
 from gpuforest.tables.arrays import device_of, namespace_of
 from gpuforest.tables.labels import classes_of, likeliest_labels, read_labels

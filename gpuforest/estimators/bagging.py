@@ -9,7 +9,8 @@ from sklearn.utils.metaestimators import available_if
 
 from gpuforest.core.elementwise import Array
 from gpuforest.estimators import training as trainings
-from gpuforest.estimators.clones import (
+from gpuforest.estimators.bagging_fit import Bagging
+from gpuforest.estimators.cloned_members import (
     Answer,
     decision_of,
     log_shares_of,
@@ -21,7 +22,6 @@ from gpuforest.estimators.out_of_bag import score_out_of_bag
 from gpuforest.estimators.parameters import (
     documented,
 )
-from gpuforest.estimators.resampling import Bagging
 from gpuforest.estimators.training import Training
 from gpuforest.tables.arrays import device_of, namespace_of
 from gpuforest.tables.labels import classes_of, likeliest_labels, read_labels

@@ -10,11 +10,11 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from gpuforest.core.elementwise import Array
 from gpuforest.engine import losses
 from gpuforest.estimators import training as trainings
-from gpuforest.estimators.clones import over_all_classes
-from gpuforest.estimators.committee import having
+from gpuforest.estimators.cloned_members import over_all_classes
 from gpuforest.estimators.faces import Classifier, Regressor
+from gpuforest.estimators.gradient_boosting_fit import GradientBoosting
+from gpuforest.estimators.meta_ensemble import having
 from gpuforest.estimators.parameters import Parameter, documented, numbers, one_of
-from gpuforest.estimators.stagewise import GradientBoosting
 from gpuforest.estimators.training import Training
 from gpuforest.tables.arrays import device_of
 from gpuforest.tables.labels import classes_of, read_labels

@@ -14,8 +14,8 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import ClassLeaves, Forest
 from gpuforest.core.subset import trees_between
 from gpuforest.engine.isolation import typical_path_length
+from gpuforest.estimators.gradient_boosting_fit import GradientBoosting
 from gpuforest.estimators.isolation_forest import IsolationForest
-from gpuforest.estimators.stagewise import GradientBoosting
 from gpuforest.inspection import conditions
 from gpuforest.inspection.conditions import Sides, class_names, feature_name, level_name
 from gpuforest.inspection.outline import Branch, Node, Outline, Request

@@ -14,10 +14,10 @@ from gpuforest.core.neighbours import NO_LEAF
 from gpuforest.engine import neighbours
 from gpuforest.engine.devices import readable_by
 from gpuforest.engine.predict import find_leaves
+from gpuforest.estimators.bagging_fit import Bagging
 from gpuforest.estimators.base import TreeModel, require_two_way_splits
 from gpuforest.estimators.forest import AveragingForest
 from gpuforest.estimators.parameters import BOOLEANS, integers
-from gpuforest.estimators.resampling import Bagging
 from gpuforest.inspection.training import training_data, training_matrix
 from gpuforest.tables.arrays import as_host_array, beside, on_host
 from gpuforest.tables.labels import read_labels

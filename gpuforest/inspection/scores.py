@@ -16,8 +16,8 @@ from gpuforest.engine.shap_paths import SumOfTrees
 from gpuforest.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from gpuforest.estimators.base import TreeModel, require_two_way_splits
 from gpuforest.estimators.forest import AveragingForest
+from gpuforest.estimators.gradient_boosting_fit import GradientBoosting
 from gpuforest.estimators.isolation_forest import IsolationForest
-from gpuforest.estimators.stagewise import GradientBoosting
 
 
 class Score(NamedTuple):

@@ -7,9 +7,9 @@ import numpy as np
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.core.elementwise import Array
 from gpuforest.engine.bags import Bags
+from gpuforest.estimators.bagging_fit import Bagging
 from gpuforest.estimators.base import TreeModel
 from gpuforest.estimators.forest import AveragingForest
-from gpuforest.estimators.resampling import Bagging
 from gpuforest.estimators.training import Training
 from gpuforest.tables.fingerprint import Fingerprint
 

@@ -18,8 +18,8 @@ from gpuforest.core.nodes import Nodes, tree_nodes
 from gpuforest.engine.isolation import typical_path_length
 from gpuforest.engine.losses import Exponential
 from gpuforest.estimators.embedding import RandomTreesEmbedding
+from gpuforest.estimators.gradient_boosting_fit import GradientBoosting
 from gpuforest.estimators.isolation_forest import IsolationForest
-from gpuforest.estimators.stagewise import GradientBoosting
 from gpuforest.estimators.tree import SingleTree
 from gpuforest.io.float32 import features_of_large_integers, impossible_split
 from gpuforest.io.scikit_tables import behind_encoder, check_columns, in_own_order, ranked_features

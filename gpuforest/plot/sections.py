@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gpuforest import inspection
-from gpuforest.estimators.reweighting import AdaBoost
-from gpuforest.estimators.stagewise import GradientBoosting
+from gpuforest.estimators.adaboost_fit import AdaBoost
+from gpuforest.estimators.gradient_boosting_fit import GradientBoosting
 from gpuforest.inspection.conditions import feature_name
 from gpuforest.inspection.description import ANOMALIES, CLASSIFICATION
 from gpuforest.inspection.forest_outline import outline_of

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from gpuforest.core.elementwise import Array
 from gpuforest.engine.edit import some_trees
 from gpuforest.engine.tree_weights import tree_shares
+from gpuforest.estimators.bagging_fit import Bagging
 from gpuforest.estimators.forest import AveragingForest
 from gpuforest.estimators.isolation_forest import IsolationForest
-from gpuforest.estimators.resampling import Bagging
 from gpuforest.inspection.description import CLASSIFICATION, REGRESSION, Description
 from gpuforest.inspection.rows import Sample, matrix_of
 from gpuforest.inspection.training import NoCommonRowsError, TrainingData, training_data

@@ -108,7 +108,7 @@ def test_a_warm_start_equals_one_fit_and_keeps_the_earlier_rate(device):
 
 
 def test_stages_are_the_models_of_fewer_trees(device, monkeypatch):
-    monkeypatch.setattr("gpuforest.estimators.committee._STAGED_CELLS", 2 * 3 * len(X))
+    monkeypatch.setattr("gpuforest.estimators.meta_ensemble._STAGED_CELLS", 2 * 3 * len(X))
     models = [
         GradientBoostingClassifier(n, random_state=0, device=device).fit(X, LABELS) for n in (2, 5)
     ]

@@ -118,7 +118,7 @@ def isolation(model: Any, at: Place) -> None:
     at.require(n_draws == {model.max_samples_}, "miscounts its draws")
 
 
-def committee(model: Any, at: Place) -> None:
+def meta_ensemble(model: Any, at: Place) -> None:
     if model._forest is None:
         for member in model._clones:
             at.require(hasattr(member, "predict"), "has a member that cannot predict")

@@ -18,9 +18,9 @@ from gpuforest.estimators import (
     random_forest,
     tree,
 )
+from gpuforest.estimators.gradient_boosting_fit import History
 from gpuforest.estimators.members import Stage
 from gpuforest.estimators.quantile_forest import RandomForestQuantileRegressor
-from gpuforest.estimators.stagewise import History
 from gpuforest.inspection.imputer import ProximityImputer
 from gpuforest.io.model_file import checks, columns, records
 from gpuforest.io.model_file.estimator import Check, Kind, estimator_form
@@ -148,8 +148,8 @@ _ISOLATION = part(
 )
 register("IsolationForest", isolation_forest.IsolationForest, MEANS, ONE_TARGET, STAGES, _ISOLATION)
 
-_COMMITTEE = part(
-    checks.committee,
+_META_ENSEMBLE = part(
+    checks.meta_ensemble,
     estimator=Field("estimator_", MODEL),
     passes_values=Field("_passes_values", FLAG),
     members=Field("_clones", list_of(FITTED_MODEL)),
@@ -159,7 +159,7 @@ _BAGGING = part(
     drawings=Field("_drawings", list_of(records.DRAWING)),
     templates=Field("_templates", list_of(MODEL)),
 )
-_BAG = _COMMITTEE, _BAGGING, OOB_SCORE
+_BAG = _META_ENSEMBLE, _BAGGING, OOB_SCORE
 register("BaggingClassifier", bagging.BaggingClassifier, CLASSES, ONE_TARGET, *_BAG, OOB_CLASSES)
 register("BaggingRegressor", bagging.BaggingRegressor, MEANS, *_BAG, OOB_MEANS)
 
@@ -168,7 +168,7 @@ _ROUNDS = part(
     weights=Field("estimator_weights_", FLOATS),
     errors=Field("estimator_errors_", FLOATS),
 )
-_ADABOOST = ONE_TARGET, _COMMITTEE, _ROUNDS
+_ADABOOST = ONE_TARGET, _META_ENSEMBLE, _ROUNDS
 register("AdaBoostClassifier", adaboost.AdaBoostClassifier, CLASSES, *_ADABOOST)
 register("AdaBoostRegressor", adaboost.AdaBoostRegressor, MEANS, *_ADABOOST)
 

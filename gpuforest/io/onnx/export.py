@@ -12,9 +12,9 @@ from sklearn.utils import get_tags
 from gpuforest.core.combinations import require_axis_splits
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
+from gpuforest.estimators.bagging_fit import Bagging
 from gpuforest.estimators.base import TreeModel, require_two_way_splits
-from gpuforest.estimators.resampling import Bagging
-from gpuforest.estimators.stagewise import GradientBoosting
+from gpuforest.estimators.gradient_boosting_fit import GradientBoosting
 from gpuforest.io.onnx.precision import (
     TICKS_PER_SECOND,
     check_float32,

@@ -17,9 +17,9 @@ from gpuforest.engine.losses import LEAST_SHARE, Exponential
 from gpuforest.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from gpuforest.estimators.embedding import RandomTreesEmbedding
 from gpuforest.estimators.forest import ForestClassifier
+from gpuforest.estimators.gradient_boosting_fit import GradientBoosting
 from gpuforest.estimators.isolation_forest import IsolationForest
 from gpuforest.estimators.quantile_forest import RandomForestQuantileRegressor
-from gpuforest.estimators.stagewise import GradientBoosting
 from gpuforest.inspection.imputer import ProximityImputer
 from gpuforest.io.onnx.graph import Graph, Value
 from gpuforest.io.onnx.inputs import with_level_numbers

@@ -24,7 +24,7 @@ from gpuforest.engine.predict import find_leaves
 from gpuforest.engine.rounds import joined
 from gpuforest.estimators import tree
 from gpuforest.estimators.base import Step, TreeModel
-from gpuforest.estimators.clones import as_any_table, reads_text
+from gpuforest.estimators.cloned_members import as_any_table, reads_text
 from gpuforest.estimators.parameters import NONE, PARAMETERS, Parameter, Values
 from gpuforest.estimators.training import Training, check_row_count
 from gpuforest.tables.arrays import beside, device_of, on_host
@@ -55,7 +55,7 @@ def having(*methods: str) -> Values:
     )
 
 
-class Lesson(NamedTuple):
+class FitInput(NamedTuple):
     """The arguments of `fit`, read."""
 
     schema: Schema
@@ -65,7 +65,7 @@ class Lesson(NamedTuple):
     attributes: dict[str, Any]
 
 
-class Committee(MetaEstimatorMixin, TreeModel):
+class MetaEnsemble(MetaEstimatorMixin, TreeModel):
     """A sequence of its `estimators_`."""
 
     @property
@@ -90,9 +90,9 @@ class Committee(MetaEstimatorMixin, TreeModel):
     def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training:
         raise NotImplementedError
 
-    def _read_lesson(
+    def _read_input(
         self, X: Any, y: Any, sample_weight: Any, marks: Any, is_raw: bool = False
-    ) -> Lesson:
+    ) -> FitInput:
         """`marks` are the categorical features. With `is_raw`, X keeps the values that it has."""
         source = as_any_table(X) if is_raw else open_source(X)
         check_row_count(source.shape[0])
@@ -106,7 +106,7 @@ class Committee(MetaEstimatorMixin, TreeModel):
         attributes = column_attributes(schema)
         if training.classes is not None:
             attributes |= {"classes_": training.classes, "n_classes_": len(training.classes)}
-        return Lesson(schema, table, training, weights, attributes)
+        return FitInput(schema, table, training, weights, attributes)
 
     def _members(self) -> Any:
         raise NotImplementedError
@@ -154,8 +154,8 @@ class Committee(MetaEstimatorMixin, TreeModel):
 
 
 @dataclass(eq=False, repr=False)
-class CommitteeOfAny(Committee):
-    """A committee whose members are clones of any scikit-learn estimator.
+class MetaEnsembleOfAny(MetaEnsemble):
+    """One whose members are clones of any scikit-learn estimator.
 
     Our own trees grow together on the engine, into one `Forest`. With any other estimator the
     forest is None, and the members are in `_clones`.
@@ -216,9 +216,9 @@ class CommitteeOfAny(Committee):
             )
         return template
 
-    def _lesson_for(
+    def _input_for(
         self, template: Any, on_engine: bool, X: Any, y: Any, sample_weight: Any
-    ) -> Lesson:
+    ) -> FitInput:
         """Other estimators get a frame as the engine's matrix too, unless they encode text."""
         marks = self.categorical_features
         if isinstance(marks, str) and isinstance(template, TreeModel):
@@ -231,9 +231,9 @@ class CommitteeOfAny(Committee):
                 f"categorical_features cannot apply, since this {type(template).__name__} gets "
                 "the values of X as they are, to encode them itself."
             )
-        lesson = self._read_lesson(X, y, sample_weight, marks, is_raw)
-        lesson.attributes.update(estimator_=template, _passes_values=is_raw)
-        return lesson if on_engine else lesson._replace(X=on_host(lesson.X))
+        given = self._read_input(X, y, sample_weight, marks, is_raw)
+        given.attributes.update(estimator_=template, _passes_values=is_raw)
+        return given if on_engine else given._replace(X=on_host(given.X))
 
     def _table_for_clones(self, X: Any) -> Array:
         _ = self._forest  # raises if there is no fit

@@ -26,8 +26,13 @@ from gpuforest.estimators.base import (
     explaining_memory,
     other_data_error,
 )
-from gpuforest.estimators.clones import told_of_levels
-from gpuforest.estimators.committee import TREES_OF_A_ROUND, Committee, Lesson
+from gpuforest.estimators.cloned_members import told_of_levels
+from gpuforest.estimators.gradient_boosting_reports import (
+    monitored_rows,
+    score_attributes,
+    stage_printer,
+)
+from gpuforest.estimators.meta_ensemble import TREES_OF_A_ROUND, FitInput, MetaEnsemble
 from gpuforest.estimators.parameters import (
     BOOLEANS,
     NONE,
@@ -38,7 +43,6 @@ from gpuforest.estimators.parameters import (
     numbers,
 )
 from gpuforest.estimators.rules import count_of
-from gpuforest.estimators.stage_reports import monitored_rows, score_attributes, stage_printer
 from gpuforest.estimators.supervised import LimitedTrees
 from gpuforest.estimators.training import Training, kept
 from gpuforest.estimators.tree import DecisionTreeRegressor
@@ -65,7 +69,7 @@ class _FittedAttributes:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class GradientBoosting(_FittedAttributes, Committee, LimitedTrees, TreeEnsemble, ABC):
+class GradientBoosting(_FittedAttributes, MetaEnsemble, LimitedTrees, TreeEnsemble, ABC):
     """Stages of regression trees, each of which takes a step down the loss."""
 
     learning_rate: float = 0.1
@@ -116,8 +120,8 @@ class GradientBoosting(_FittedAttributes, Committee, LimitedTrees, TreeEnsemble,
         check_parameters(self)
         if monitor is not None and not callable(monitor):
             raise TypeError(f"monitor must be a callable or None. Got {monitor!r}.")
-        lesson = self._read_lesson(X, y, sample_weight, self.categorical_features)
-        schema, matrix, training, weights, _ = lesson
+        given = self._read_input(X, y, sample_weight, self.categorical_features)
+        schema, matrix, training, weights, _ = given
         start = self._start(X, schema, matrix, y=training.y, sample_weight=weights)
         known: Any = vars(self).get("classes_")
         if start.earlier and not np.array_equal(training.classes, known):
@@ -125,7 +129,7 @@ class GradientBoosting(_FittedAttributes, Committee, LimitedTrees, TreeEnsemble,
 
         before = dict(vars(self))
         try:
-            self._fit_stages(lesson, start, monitor)
+            self._fit_stages(given, start, monitor)
         except BaseException:
             self.__dict__ = before  # a monitor has been shown the stages so far
             raise
@@ -152,8 +156,8 @@ class GradientBoosting(_FittedAttributes, Committee, LimitedTrees, TreeEnsemble,
     def _predict_start(self, init: Any, loss: Any, X: Array) -> Array:
         """What a fitted `init_` predicts, as a raw prediction on the host."""
 
-    def _fit_stages(self, lesson: Lesson, start: Start, monitor: Monitor | None) -> None:
-        schema, X, training, _, attributes = lesson
+    def _fit_stages(self, given: FitInput, start: Start, monitor: Monitor | None) -> None:
+        schema, X, training, _, attributes = given
         loss, tree = self._loss_for(training), self._tree()
         backend = self._fit_backend(X, TREES_OF_A_ROUND)
         parts = [

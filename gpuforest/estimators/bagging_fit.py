@@ -28,13 +28,13 @@ from gpuforest.estimators.base import (
     explaining_memory,
     other_data_error,
 )
-from gpuforest.estimators.clones import (
+from gpuforest.estimators.cloned_members import (
     Answer,
     fit_on_draws,
     out_of_bag_answers,
     recognisable,
 )
-from gpuforest.estimators.committee import CommitteeOfAny, Lesson
+from gpuforest.estimators.meta_ensemble import FitInput, MetaEnsembleOfAny
 from gpuforest.estimators.out_of_bag import predict_out_of_bag
 from gpuforest.estimators.parameters import (
     BOOLEANS,
@@ -58,7 +58,7 @@ class _FittedAttributes:
 
 
 @dataclass(eq=False, repr=False)
-class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
+class Bagging(_FittedAttributes, TreeEnsemble, MetaEnsembleOfAny, ABC):
     """Independent members, each on rows and features of its own, whose answers are averaged."""
 
     n_estimators: int = 10
@@ -70,7 +70,7 @@ class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
     oob_score: bool = False
 
     _knows_its_data: ClassVar[bool] = True
-    _own_parameters: ClassVar[dict[str, Parameter]] = CommitteeOfAny._own_parameters | {
+    _own_parameters: ClassVar[dict[str, Parameter]] = MetaEnsembleOfAny._own_parameters | {
         "n_estimators": Parameter(integers(1), "The number of members."),
         "max_samples": Parameter(
             integers(1) | numbers("(0, 1]") | NONE,
@@ -103,8 +103,8 @@ class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
         self._check_parameters()
         template, routed = self._template(), self._routed("fit", fit_params).get("fit", {})
         on_engine = self._is_engine_tree(template) and not routed
-        lesson = self._lesson_for(template, on_engine, X, y, sample_weight)
-        schema, table, training, weights, attributes = lesson
+        given = self._input_for(template, on_engine, X, y, sample_weight)
+        schema, table, training, weights, attributes = given
         matrix = table if on_engine else recognisable(table)
         start = self._start(X, schema, matrix, y=training.y, sample_weight=weights)
         if start.earlier is not None:
@@ -113,9 +113,9 @@ class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
                 return self
 
         if on_engine:
-            fitted, found = self._fit_trees(template, lesson, start)
+            fitted, found = self._fit_trees(template, given, start)
         else:
-            fitted, found = self._fit_clones(template, lesson, start, routed)
+            fitted, found = self._fit_clones(template, given, start, routed)
         found["_templates"] = [template]
         if start.earlier is not None:
             lists = "_clones", "_drawings", "_templates"
@@ -188,10 +188,10 @@ class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
         return Drawing(start.seed, start.trees, *rows, *features)
 
     def _fit_trees(
-        self, template: Any, lesson: Lesson, start: Start
+        self, template: Any, given: FitInput, start: Start
     ) -> tuple[Fitted, dict[str, Any]]:
         template._check_parameters()
-        schema, X, passed, weights, _ = lesson
+        schema, X, passed, weights, _ = given
         training = template._read_training(passed.y, X.shape[0], weights)
         trainings.check_sum_of_trees(training.target, int(self.n_estimators))
         drawing = self._drawing(training, X.shape[1], start)
@@ -217,9 +217,9 @@ class Bagging(_FittedAttributes, TreeEnsemble, CommitteeOfAny, ABC):
         return fitted, found
 
     def _fit_clones(
-        self, template: Any, lesson: Lesson, start: Start, routed: dict[str, Any]
+        self, template: Any, given: FitInput, start: Start, routed: dict[str, Any]
     ) -> tuple[Fitted, dict[str, Any]]:
-        schema, X, training, _, _ = lesson
+        schema, X, training, _, _ = given
         drawing = self._drawing(training, X.shape[1], start)
         members = Parallel(self.n_jobs, verbose=self.verbose)(
             delayed(fit_on_draws)(template, schema, X, training.y, drawing, member, routed)

@@ -15,9 +15,9 @@ from gpuforest.engine.edit import some_trees
 from gpuforest.engine.rounds import joined
 from gpuforest.estimators import training as trainings
 from gpuforest.estimators.base import Fitted, explaining_memory, progress_bar
-from gpuforest.estimators.clones import told_of_levels
-from gpuforest.estimators.committee import TREES_OF_A_ROUND, CommitteeOfAny, Lesson
+from gpuforest.estimators.cloned_members import told_of_levels
 from gpuforest.estimators.faces import r_squared
+from gpuforest.estimators.meta_ensemble import TREES_OF_A_ROUND, FitInput, MetaEnsembleOfAny
 from gpuforest.estimators.parameters import (
     Parameter,
     check_parameters,
@@ -38,13 +38,13 @@ class _FittedAttributes:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class AdaBoost(_FittedAttributes, CommitteeOfAny, ABC):
+class AdaBoost(_FittedAttributes, MetaEnsembleOfAny, ABC):
     """Members fitted one after another, each with more weight on what the others got wrong."""
 
     n_estimators: int = 50
     learning_rate: float = 1.0
 
-    _own_parameters: ClassVar[dict[str, Parameter]] = CommitteeOfAny._own_parameters | {
+    _own_parameters: ClassVar[dict[str, Parameter]] = MetaEnsembleOfAny._own_parameters | {
         "n_estimators": Parameter(
             integers(1), "The most members. Boosting stops at one that is perfect or of no use."
         ),
@@ -59,17 +59,17 @@ class AdaBoost(_FittedAttributes, CommitteeOfAny, ABC):
         check_parameters(self)
         template, seed = self._template(), seed_of(self.random_state)
         on_engine = self._is_engine_tree(template)
-        lesson = self._lesson_for(template, on_engine, X, y, sample_weight)
-        training, attributes = lesson.training, lesson.attributes
+        given = self._input_for(template, on_engine, X, y, sample_weight)
+        training, attributes = given.training, given.attributes
         attributes["_clones"] = []
 
         forest: Any = None
         if on_engine:
-            boosted, forest, device = self._boost_trees(template, lesson, seed)
+            boosted, forest, device = self._boost_trees(template, given, seed)
         else:
-            rows = take_rows(lesson.X, training.rows)
+            rows = take_rows(given.X, training.rows)
             learn = self._learner_of_clones(
-                told_of_levels(template, lesson.schema), rows, training, seed
+                told_of_levels(template, given.schema), rows, training, seed
             )
             boosted = self._boost(learn, training, np.asarray)
             device = getattr(boosted.learners[0], "device_", "cpu")
@@ -114,10 +114,10 @@ class AdaBoost(_FittedAttributes, CommitteeOfAny, ABC):
     ) -> adaboost.Learn: ...
 
     def _boost_trees(
-        self, template: Any, lesson: Lesson, seed: int
+        self, template: Any, given: FitInput, seed: int
     ) -> tuple[adaboost.Boosted, Any, str]:
         template._check_parameters()
-        schema, X, training, weights, _ = lesson
+        schema, X, training, weights, _ = given
         y = training.y if training.classes is None else training.classes[training.y]
         training = template._read_training(y, X.shape[0], weights)
         # As for a bootstrap, which leaves the weights out of the target: each round has its own.

@@ -97,8 +97,10 @@ class AdaBoostClassifier(Classifier, AdaBoost):
         """Each class's share of the vote, as (n_rows, n_classes)."""
         if self._forest is None:
             return sum(self._votes_of_members(X))
-        forest = self._forest.cached("votes", lambda: weighted_votes(self._forest, self._shares))
-        return self._totals(forest, self._checked(X))[:, :-1]
+        return self._totals(self._voting_forest(), self._checked(X))[:, :-1]
+
+    def _voting_forest(self) -> Any:
+        return self._forest.cached("votes", lambda: weighted_votes(self._forest, self._shares))
 
     def _staged_votes(self, X: Any) -> Iterator[Array]:
         total: Array = 0.0

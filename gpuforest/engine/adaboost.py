@@ -133,9 +133,8 @@ class TreeLearner:
                 row_weights=rounds.backend.to_device(weights / unit),
                 weight_unit=target.weight_unit * unit,
             )
-        # On a worker, so that Ctrl-C gets through.
         grow = partial(rounds.grow, target=target, sampler=sampler)
-        ((tree, _, leaves),) = rounds.backend.workers.map(grow, [number])
+        ((tree, _, leaves),) = rounds.map(grow, range(number, number + 1))
         return tree, rounds.look_up(_answers(tree.leaves), leaves)
 
 

@@ -142,7 +142,7 @@ class Booster:
             train.add(output, tree, rate, leaves)
             return tree
 
-        return self._backend.workers.map(add_tree, range(loss.n_outputs))
+        return self._rounds.map(add_tree, range(loss.n_outputs))
 
     def _target(self, descent: Array) -> Target:
         steepest = float(self._backend.xp.max(abs(descent)))

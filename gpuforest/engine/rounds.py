@@ -4,6 +4,7 @@ What is known of each row stays on the device between the rounds. Sums by leaf a
 point, and running sums in integers, because a GPU adds floats to those in no fixed order.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ from gpuforest.core.records import ROW_MASK, Bag, Target
 from gpuforest.engine.grow import Plan, encode, grow_bag, start_batch
 from gpuforest.engine.predict import find_leaves
 from gpuforest.engine.sampling import RowSampler
+
+_BRIEF_CELLS = 2**21  # a tree on no more is grown before anyone could miss Ctrl-C
 
 
 class Rows:
@@ -70,6 +73,11 @@ class Rounds(Rows):
         self.every_row = ListedRows(
             backend, backend.xp.ones((1, self.n_rows), dtype=backend.xp.int32)
         )
+
+    def map(self, task: Callable[[int], Any], numbers: range) -> list[Any]:
+        """Tasks that grow a tree each. A lone one takes a thread only to let Ctrl-C through."""
+        is_brief = len(numbers) == 1 and self.n_rows * self._table.n_features <= _BRIEF_CELLS
+        return [task(numbers[0])] if is_brief else self.backend.workers.map(task, numbers)
 
     def grow(self, number: int, target: Target, sampler: RowSampler) -> Grown:
         """The plan's tree of this number, but for other rows and another target on the device."""

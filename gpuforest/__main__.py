@@ -1,8 +1,6 @@
 """`python -m gpuforest`."""
 
-import sys
-
-from gpuforest.cli import main
+from gpuforest.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

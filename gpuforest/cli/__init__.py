@@ -1,15 +1,27 @@
 """The `gpuforest` command. Each subcommand imports what it needs only when it runs."""
 
+import gc
 import os
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib.util import find_spec
+from typing import NoReturn
 
 from gpuforest.cli.messages import describe_error, note
 
 _EXTRA = ("duckdb", "pyarrow", "typer")
+
+
+def run() -> NoReturn:
+    """The whole of a process."""
+    # Imports make a million objects that live to the end. Searching them for garbage, as they are
+    # made and again at the exit, would take a quarter of a short command's time.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,5 +1,6 @@
 """A model file with the command line's notes, and a data file read as that model's table."""
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,6 +38,17 @@ class Notes(NamedTuple):
 
 def save_model(model: Any, path: Path, notes: Notes) -> None:
     gpuforest.save(model, path, notes={_NOTES_KEY: notes._asdict()})
+
+
+def spare_compiling(model: Any, shape: tuple[int, int], most_work: int) -> None:
+    """A command runs once, so array code ends a small job before Numba would have loaded.
+
+    Work is counted in cells times trees. Every backend gives the same result.
+    """
+    settings = model.get_params(deep=False)
+    is_free = settings.get("backend") == "auto" and not model.device.startswith("cuda")
+    if is_free and math.prod(shape) * settings.get("n_estimators", 1) <= most_work:
+        model.set_params(backend="array")
 
 
 class SavedModel:

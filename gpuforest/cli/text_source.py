@@ -11,9 +11,11 @@ from itertools import islice
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpuforest.backends.workers import runs
 from gpuforest.cli.database import connect, file_literal, literal
 from gpuforest.cli.dialect import (
     Record,
@@ -35,6 +37,10 @@ _NO_NULLS = "'gpuforestTakesNoFieldForNull'"
 _PLAIN_NUMBER = re.compile(f"(?!{CODE}$|.?[0-9]{{15}}){NUMBER}")
 _BLANK_LINE = re.compile(r"^[ \t]+$", re.MULTILINE)
 _ENCODING_ADVICE = "Pass its encoding, such as --encoding cp1252 or --encoding utf-16."
+_FORMS = ("fractions", "whole", "text")  # how a column that is asked for is scanned
+_TRANSPOSED_ROWS = 1024  # at a time, so that they stay in the cache
+
+Groups = dict[str, list[str]]  # the names of the columns of each form
 
 
 class TextSource(Source):
@@ -112,12 +118,12 @@ class TextSource(Source):
     def read(self, names: Sequence[str], numbers: Collection[str] = ()) -> pa.Table:
         while True:
             try:
-                query, order = self._query(names, numbers)
+                query, groups = self._query(names, numbers)
                 rows = connect().sql(query).to_arrow_table()
                 break
             except duckdb.Error as error:
                 numbers = self._recover(error, numbers)
-        table = _without_empty_rows(rows, order)
+        table = _filled_rows(rows, groups)
         self._note_empty_rows(len(rows) - len(table))
         return table
 
@@ -125,11 +131,11 @@ class TextSource(Source):
         n_read = n_given = 0
         while True:
             try:
-                query, order = self._query(names, numbers)
+                query, groups = self._query(names, numbers)
                 query += f" OFFSET {n_read}" if n_read else ""
                 connection = connect()
                 for rows in connection.sql(query).to_arrow_reader(chunk_rows(len(names))):
-                    table = _without_empty_rows(pa.table(rows), order)
+                    table = _filled_rows(pa.table(rows), groups)
                     n_read, n_given = n_read + len(rows), n_given + len(table)
                     if len(table):
                         yield table
@@ -147,8 +153,8 @@ class TextSource(Source):
             record = next(islice(rows, row, None), None)
         return f"{self.path}, line {record.line}" if record else super().place(row)
 
-    def _query(self, names: Sequence[str], numbers: Collection[str]) -> tuple[str, list[str]]:
-        """It gives whether a row is filled, and then the columns in the order returned."""
+    def _query(self, names: Sequence[str], numbers: Collection[str]) -> tuple[str, Groups]:
+        """It gives whether a row is filled, a list for each form of number, and the text."""
         missing = self._reading.missing_values
         if self._reading.decimal == "," or any(re.fullmatch(NUMBER, text) for text in missing):
             numbers = ()
@@ -157,8 +163,9 @@ class TextSource(Source):
             self._form(j) if name in numbers else "text" if name in wanted else "unused"
             for j, name in enumerate(self.names)
         ]
-        values = {form: sql for form, sql in _expressions(missing).items() if form in forms}
-        order = [n for form in values for n, f in zip(self.names, forms, strict=True) if f == form]
+        groups: Groups = {form: [] for form in _FORMS if form in forms}
+        for name, form in zip(self.names, forms, strict=True):
+            groups.get(form, []).append(name)
         columns = [f"{form}{j}" for j, form in enumerate(forms)]
         is_filled = "true" if self._reading.keep_empty_rows else (
             f"CASE WHEN {columns[0]} >= '!' AND {columns[0]} < '~' THEN true "
@@ -166,14 +173,13 @@ class TextSource(Source):
         )  # fmt: skip
         null = _NO_NULLS if len(columns) > 1 else "''"  # which makes a blank line a row
         types = ", ".join(f"{column}: 'VARCHAR'" for column in columns)
-        query = (
-            f"SELECT {is_filled}, {', '.join(values.values())} "
-            f"FROM read_csv({file_literal(self._plain)}, {self._dialect.sql}, "
+        scan = (
+            f"read_csv({file_literal(self._plain)}, {self._dialect.sql}, "
             f"columns = {{{types}}}, skip = {self._n_above}, header = false, "
             "auto_detect = false, strict_mode = true, comment = '', compression = 'none', "
             f"hive_partitioning = false, nullstr = {null}, parallel = {self._is_parallel})"
         )
-        return query, order
+        return _selection(scan, is_filled, groups, missing), groups
 
     def _form(self, j: int) -> str:
         """How a column that may be parsed is scanned, by the values that it starts with."""
@@ -259,30 +265,46 @@ def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def _expressions(missing: Sequence[str]) -> dict[str, str]:
-    """SQL for all the columns of each form, which is far quicker to plan than one for each.
+def _selection(scan: str, is_filled: str, forms: Collection[str], missing: Sequence[str]) -> str:
+    """SQL that parses numbers as they are scanned, and stops at any that takes more thought.
 
-    Numbers are parsed as they are scanned. The scan stops at any value that takes more thought,
-    and starts again on text.
+    A row's numbers go through one expression, as a list. With an expression for each column,
+    planning takes seconds at thousands of columns.
     """
     stop = f"error({literal(_NOT_PLAIN)})"
     marks = literal(f" *(?:{'|'.join(map(re.escape, missing))}) *")
-
-    def number(column: str) -> str:
-        is_word = f"NOT regexp_full_match({column}, {marks})"
-        return f"coalesce(try_cast({column} AS DOUBLE), CASE WHEN {is_word} THEN {stop} END)"
-
+    is_word = f"NOT regexp_full_match(x, {marks})"
+    number = f"coalesce(try_cast(x AS DOUBLE), CASE WHEN {is_word} THEN {stop} END)"
     # Whole so far: it may yet hold a code such as 007, 1.200, or more digits than a float does.
-    whole = "COLUMNS('^whole')"
-    is_odd = f"strlen({whole}) > 15 OR {whole} BETWEEN '00' AND '0:' OR {whole} LIKE '%.__0'"
-    return {
-        "text": "COLUMNS('^text')",
-        "fractions": number("COLUMNS('^fractions')"),
-        "whole": f"CASE WHEN {is_odd} THEN {stop} ELSE {number(whole)} END",
-    }
+    is_odd = "strlen(x) > 15 OR x BETWEEN '00' AND '0:' OR x LIKE '%.__0'"
+    parsed = {"fractions": number, "whole": f"CASE WHEN {is_odd} THEN {stop} ELSE {number} END"}
+    inner, outer = [f"{is_filled} AS filled"], ["filled"]
+    for form in forms:
+        columns = f"COLUMNS('^{form}')"
+        inner.append(f"list_value(*{columns}) AS {form}" if form in parsed else columns)
+        outer.append(
+            f"list_transform({form}, lambda x: {parsed[form]})" if form in parsed else columns
+        )
+    return f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM {scan})"
 
 
-def _without_empty_rows(rows: pa.Table, names: Sequence[str]) -> pa.Table:
-    is_filled, *columns = rows.columns
-    table = pa.table(columns, names=list(names))
-    return table if pc.all(is_filled).as_py() else table.filter(is_filled)
+def _filled_rows(rows: pa.Table, groups: Groups) -> pa.Table:
+    """From the result of `_query`. A missing number is NaN."""
+    if not pc.all(rows.column(0)).as_py():
+        rows = rows.filter(rows.column(0))
+    results, columns = iter(rows.columns[1:]), {}
+    for form, names in groups.items():
+        values = results if form == "text" else _unlisted(next(results), len(names))
+        columns.update(zip(names, values, strict=True))
+    return pa.table(columns)
+
+
+def _unlisted(lists: pa.ChunkedArray, width: int) -> np.ndarray:
+    """(width, n_rows)"""
+    columns, start = np.empty((width, len(lists))), 0
+    for chunk in lists.chunks:
+        numbers = chunk.flatten().to_numpy(zero_copy_only=False).reshape(-1, width)
+        for run in runs(len(chunk), _TRANSPOSED_ROWS):
+            columns[:, start + run.start : start + run.stop] = numbers[run].T
+        start += len(chunk)
+    return columns

@@ -31,7 +31,7 @@ class Classifier(ClassifierMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`."""
-        return _score(accuracy_score, y, self.predict(X), sample_weight)
+        return _score(accuracy, y, self.predict(X), sample_weight)
 
     def _likeliest(self, shares: Array | list[Array]) -> Array:
         if not isinstance(shares, list):
@@ -49,12 +49,26 @@ class Regressor(RegressorMixin):
         return _score(r_squared, y, self.predict(X), sample_weight)
 
 
+def accuracy(y: Any, predicted: Array, sample_weight: Any = None) -> float:
+    """scikit-learn's `accuracy_score`, which sorts both sides, is asked only if they may clash."""
+    if sample_weight is None and not issparse(y) and y.shape == predicted.shape == (len(y),):
+        kinds = {y.dtype.kind, predicted.dtype.kind}
+        if kinds <= set("biu") or (_is_text(y) and _is_text(predicted[:1])):
+            return float(np.mean(y == predicted))
+    return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+
 def r_squared(y: Any, predicted: Array, sample_weight: Any = None) -> float:
     """scikit-learn's `r2_score`, in a unit in which no square overflows or vanishes."""
     if not issparse(y) and y.dtype.kind == "f" and y.size and np.isfinite(y).all():
         unit = max(unit_of(y), unit_of(predicted)) if predicted.any() else unit_of(y)
         y, predicted = (np.divide(x, unit, dtype=np.float64) for x in (y, predicted))
     return float(r2_score(y, predicted, sample_weight=sample_weight))
+
+
+def _is_text(labels: Array) -> bool:
+    code = labels.dtype.kind
+    return code == "U" or (code == "O" and set(map(type, labels.tolist())) == {str})
 
 
 def _log(shares: Array) -> Array:

@@ -15,7 +15,7 @@ from gpuforest.core.records import states_nodes
 from gpuforest.engine.edit import with_hard_votes
 from gpuforest.engine.predict import mean_prediction
 from gpuforest.estimators.base import explaining_memory, other_data_error
-from gpuforest.estimators.faces import r_squared
+from gpuforest.estimators.faces import accuracy, r_squared
 from gpuforest.estimators.members import EnsembleOfMembers, RowDraws, Stage
 from gpuforest.estimators.out_of_bag import predict_out_of_bag, score_out_of_bag
 from gpuforest.estimators.parameters import PARAMETERS, check_parameter
@@ -227,7 +227,7 @@ class ForestClassifier(ClassifyingTrees, AveragingForest):
         return likeliest_labels(shares)
 
     def _out_of_bag_attributes(self, predicted: Array, training: Training) -> dict[str, Any]:
-        metric = self.oob_score if callable(self.oob_score) else _accuracy
+        metric = self.oob_score if callable(self.oob_score) else accuracy
         counts = [len(classes) for classes in training.outputs]
 
         def score(y: Array, shares: Array) -> float:
@@ -265,9 +265,3 @@ def _by_class_and_output(shares: Array, counts: list[int]) -> Array:
     spread = np.zeros((len(shares), len(counts), max(counts)))
     spread[:, np.arange(max(counts)) < np.array(counts)[:, None]] = shares
     return spread.transpose(0, 2, 1)
-
-
-def _accuracy(labels: Array, predicted: Array) -> float:
-    """The share of rows with every output right. scikit-learn's would first sort both."""
-    is_right = labels == predicted
-    return float(np.mean(is_right if is_right.ndim == 1 else is_right.all(axis=1)))

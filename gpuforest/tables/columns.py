@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 from gpuforest.core.elementwise import Array
 from gpuforest.tables.arrays import is_on_gpu, on_host
 from gpuforest.tables.schema import Schema
-from gpuforest.tables.sources import as_frame
+from gpuforest.tables.sources import as_frame, names_of
 
 
 def column_names(X: Any) -> Array | None:
@@ -39,10 +39,9 @@ def check_column_names(model: Any, X: Any) -> None:
     shows_names, names = hasattr(model, "feature_names_in_"), model._schema.names
     if not shows_names and not _may_have_names(X):
         return
-    given: Any = getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", None)
-    if names is not None and given is not None:
-        # scikit-learn's check takes longer than predicting a row, so it only words the error.
-        if tuple(given.tolist() if hasattr(given, "tolist") else given) == names:
+    # scikit-learn's check takes longer than predicting a row, so it only words the error.
+    if names is not None and (given := names_of(X)):
+        if given == names:
             return
         if not shows_names:
             model = copy(model)

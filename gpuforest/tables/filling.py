@@ -18,7 +18,7 @@ from gpuforest.tables.arrays import beside, on_host
 from gpuforest.tables.cells import Cells
 from gpuforest.tables.levels import as_levels
 from gpuforest.tables.schema import Column, Schema
-from gpuforest.tables.sources import ArraySource, NarwhalsSource, Source
+from gpuforest.tables.sources import ArraySource, Source
 
 Fills = Iterable[tuple[int, Array, Array]]  # a feature, some rows, and a number for each
 
@@ -33,8 +33,7 @@ def fill_table(X: Any, source: Source, schema: Schema, fills: Fills) -> Any:
         return frame
     if isinstance(source, ArraySource):
         return _fill_array(source.grid, values)
-    assert isinstance(source, NarwhalsSource)
-    frame = source.frame.to_native()
+    frame = source.frame
     if is_polars_dataframe(frame):
         return frame.with_columns(_fill_polars(frame.to_series(f), *fill) for f, *fill in values)
     for feature, rows, new in values:

@@ -23,7 +23,7 @@ from gpuforest.tables.matrix import (
 )
 from gpuforest.tables.precision import LARGEST_EXACT_INTEGER
 from gpuforest.tables.schema import BOOLEAN, EMPTY, Column, Schema
-from gpuforest.tables.sources import ArraySource, FrameSource, Source, open_source
+from gpuforest.tables.sources import ArraySource, Block, FrameSource, Source, open_source
 from gpuforest.tables.sparse import as_canonical_csr
 
 NumbersOf = Callable[[int], Array]  # from a feature to the numbers of its column
@@ -52,18 +52,20 @@ def learn_table(
         columns[feature], numbers = learn_column(cells, rows, feature in marked, orders_all)
         return numbers
 
-    if isinstance(source, ArraySource):
-        special = sorted({*marked, *long_integer_features(source.grid, glances)})
-        if allows_view and special and is_too_large_to_copy(source.grid):
-            for feature in special:
-                _naming(learn, source, plain)(feature)
-            schema = plain.with_columns(columns)
-            return schema, _converting_view(source, special, schema)
-        matrix = _from_array(source.grid, special, _naming(learn, source, plain), is_fit=True)
-    elif not marked and (block := source.block()) and not _may_have_rounded(*block):
-        matrix, columns = block[0], _columns_in_block(*block, rows)
-    else:
-        matrix = _filled(source.shape, _naming(learn, source, plain))
+    numbers_of = _naming(learn, source, plain)
+    if isinstance(source, FrameSource):
+        block = _exact_block(source, marked)
+        columns |= _columns_in_block(block, source.letters, rows) if block else {}
+        matrix = _filled(source.shape, numbers_of, block)
+        return plain.with_columns(columns), matrix
+
+    special = sorted({*marked, *long_integer_features(source.grid, glances)})
+    if allows_view and special and is_too_large_to_copy(source.grid):
+        for feature in special:
+            numbers_of(feature)
+        schema = plain.with_columns(columns)
+        return schema, _converting_view(source, special, schema)
+    matrix = _from_array(source.grid, special, numbers_of, is_fit=True)
     return plain.with_columns(columns), matrix
 
 
@@ -76,23 +78,23 @@ def matrix_for(
     """
     source = open_source(X)
     check_column_count(source.shape[1], schema.n_features, owner)
-    if isinstance(source, ArraySource):
-        if schema.is_plain and source.grid.dtype.kind in "biuf":
-            return as_floats(source.grid, allows_view)
-    elif schema.is_plain and (block := source.block()) and _has_kinds(block[1], schema):
-        return as_floats(block[0])
+    if isinstance(source, ArraySource) and schema.is_plain and source.grid.dtype.kind in "biuf":
+        return as_floats(source.grid, allows_view)
 
     def convert(feature: int) -> Array:
         return convert_column(schema, feature, source.cells(feature, is_fit=False))
 
+    numbers_of = _naming(convert, source, schema)
     if isinstance(source, FrameSource):
-        return _filled(source.shape, _naming(convert, source, schema))
-    special = [feature for feature, column in schema.special.items() if not column.is_plain]
-    if source.grid.dtype.kind == "O":
-        special = list(schema.special)
+        is_plain, is_boolean = schema.plain_and_boolean
+        is_alike = is_plain & (source.letters != "") & ((source.letters == "b") == is_boolean)
+        return as_floats(_filled(source.shape, numbers_of, source.block(is_alike)))
+
+    holds_objects = source.grid.dtype.kind == "O"
+    special = [f for f, column in schema.details.items() if holds_objects or not column.is_plain]
     if allows_view and is_too_large_to_copy(source.grid):
         return _converting_view(source, special, schema)
-    return as_floats(_from_array(source.grid, special, _naming(convert, source, schema)))
+    return as_floats(_from_array(source.grid, special, numbers_of))
 
 
 def check_column_count(n_given: int, n_expected: int, owner: str) -> None:
@@ -125,14 +127,21 @@ def _converting_view(source: ArraySource, special: list[int], schema: Schema) ->
     return MatrixView(grid, np.result_type(*map(float_type, dtypes)), None, conversions)
 
 
-def _filled(shape: tuple[int, int], numbers_of: NumbersOf) -> Array:
-    """float32 until a column needs more. One column's numbers are held at a time."""
-    matrix: Array = np.empty(shape, dtype=np.float32, order="F")
-    for feature in range(shape[1]):
+def _filled(shape: tuple[int, int], numbers_of: NumbersOf, block: Block | None = None) -> Array:
+    """The block, and the other columns one at a time. It is float32 until a column needs more."""
+    if block and block.matrix.shape == shape:
+        return block.matrix
+    matrix: Array = np.empty(shape, block.matrix.dtype if block else np.float32, order="F")
+    is_due = np.ones(shape[1], dtype=bool)
+    if block:
+        matrix[:, block.features], is_due[block.features] = block.matrix, False
+    for feature in np.flatnonzero(is_due).tolist():
         numbers = numbers_of(feature)
         if matrix.itemsize < 8 and float_type(numbers.dtype) != matrix.dtype:
             narrow, matrix = matrix, np.empty(shape, order="F")
             matrix[:, :feature] = narrow[:, :feature]
+            if block:
+                matrix[:, block.features] = block.matrix
             del narrow
         matrix[:, feature] = numbers
     return matrix
@@ -169,24 +178,26 @@ def _from_array(
     return _filled(grid.shape, column)
 
 
-def _may_have_rounded(matrix: Array, letters: Array) -> bool:
-    is_integer = (letters == "i") | (letters == "u")
-    if matrix.itemsize < 8 or not is_integer.any():
-        return False
-    largest = np.fmax(np.fmax.reduce(matrix), -np.fmin.reduce(matrix))
-    return bool(np.any(largest[is_integer] >= LARGEST_EXACT_INTEGER))
+def _exact_block(source: FrameSource, marked: set[int]) -> Block | None:
+    """The columns of numbers that are not marked, unless float64 may have rounded an integer."""
+    is_wanted = source.letters != ""
+    is_wanted[list(marked)] = False
+    block = source.block(is_wanted)
+    if block is None or block.matrix.itemsize < 8:
+        return block
+    letters = source.letters[block.features]
+    if not (is_integer := (letters == "i") | (letters == "u")).any():
+        return block
+    largest = np.fmax(np.fmax.reduce(block.matrix), -np.fmin.reduce(block.matrix))
+    return None if np.any(largest[is_integer] >= LARGEST_EXACT_INTEGER) else block
 
 
-def _columns_in_block(matrix: Array, letters: Array, rows: Array | None) -> dict[int, Column]:
-    """Those that are not numbers."""
-    columns = dict.fromkeys(np.flatnonzero(letters == "b").tolist(), Column(kind=BOOLEAN))
+def _columns_in_block(block: Block, letters: Array, rows: Array | None) -> dict[int, Column]:
+    """Those that are booleans or empty."""
+    features, matrix = block
+    columns = dict.fromkeys(features[letters[features] == "b"].tolist(), Column(kind=BOOLEAN))
     kept = slice(None) if rows is None else rows
-    for feature in np.flatnonzero(np.isnan(matrix[0 if rows is None else rows[0]])).tolist():
-        if np.isnan(matrix[kept, feature]).all():
-            columns[feature] = Column(kind=EMPTY)
+    for place in np.flatnonzero(np.isnan(matrix[0 if rows is None else rows[0]])).tolist():
+        if np.isnan(matrix[kept, place]).all():
+            columns[int(features[place])] = Column(kind=EMPTY)
     return columns
-
-
-def _has_kinds(letters: Array, schema: Schema) -> bool:
-    booleans = [feature for feature, column in schema.special.items() if column.kind == BOOLEAN]
-    return bool(np.flatnonzero(letters == "b").tolist() == booleans)

@@ -82,6 +82,14 @@ class Schema:
         """Whether an array of numbers is the engine's matrix as it stands."""
         return all(column.is_plain for column in self.details.values())
 
+    @cached_property
+    def plain_and_boolean(self) -> tuple[Array, Array]:
+        """Two masks of the features."""
+        is_plain, is_boolean = np.ones(self.n_features, bool), np.zeros(self.n_features, bool)
+        for feature, column in self.details.items():
+            is_plain[feature], is_boolean[feature] = column.is_plain, column.kind == BOOLEAN
+        return is_plain, is_boolean
+
     @property
     def categorical(self) -> list[int]:
         """The features whose levels have no order."""
@@ -133,7 +141,7 @@ def schema_of(model: Any) -> Schema:
     """The schema of a fitted estimator, or of one of its `estimators_`."""
     check_is_fitted(model)
     if not hasattr(model, "n_features_in_"):
-        raise TypeError(f"This needs a model of a table, which a {type(model).__name__} is not.")
+        raise TypeError(f"This needs a model of a table, which {type(model).__name__} is not.")
     schema = getattr(model, "_schema", None)
     return schema or Schema.of_numbers(
         model.n_features_in_, getattr(model, "feature_names_in_", None)

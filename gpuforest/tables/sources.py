@@ -3,11 +3,11 @@
 import sys
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
+from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe, is_pyarrow_table
 from scipy.sparse import issparse
 
 from gpuforest.core.elementwise import Array
@@ -17,7 +17,13 @@ from gpuforest.tables.matrix import as_grid, check_shape, float_type
 from gpuforest.tables.series import cells_of_arrow, cells_of_pandas, cells_of_polars
 
 _FEW_ROWS = 256  # up to here, a call into the library costs more than the cells that it reads
-_SHORT_ROWS = 2**14
+_SHORT_ROWS = 2**12
+_FEW_COLUMNS = 12  # picking fewer out of a frame takes longer than reading each
+
+# The types, by their names in Polars and Arrow, that both widen without loss when they mix them.
+_INTEGERS = "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32"
+_LETTERS = dict.fromkeys([*_INTEGERS, *map(str.lower, _INTEGERS)], "i") | {"Boolean": "b"}
+_LETTERS |= dict.fromkeys(["Float32", "Float64", "float", "double"], "f")
 
 
 class ArraySource:
@@ -39,97 +45,130 @@ class ArraySource:
         return self.grid.tocsc()
 
 
+class Block(NamedTuple):
+    """Columns of numbers that a library handed over in one call."""
+
+    features: Array  # (n_columns,) rising
+    matrix: Array  # (n_rows, n_columns) float32 or float64
+
+
 class FrameSource(ABC):
     """Columns with types of their own."""
 
-    shape: tuple[int, int]
-    names: tuple[Any, ...]  # pandas' may be of any type
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame
+        self.shape: tuple[int, int] = frame.shape
+
+    @cached_property
+    def names(self) -> tuple[Any, ...]:
+        """pandas' may be of any type."""
+        return names_of(self.frame)
+
+    @cached_property
+    def letters(self) -> Array:
+        """For each column, NumPy's letter for its kind if a `Block` can hold it, or else ""."""
+        return np.array(self._letters(), dtype="U1")
+
+    def cells(self, feature: int, is_fit: bool) -> Cells:
+        return self._cells(feature, is_brief=not is_fit and self.shape[0] <= _FEW_ROWS)
+
+    def block(self, is_wanted: Array) -> Block | None:
+        """The wanted columns, which all have a letter; None if they are best read one by one."""
+        features = np.flatnonzero(is_wanted)
+        is_whole = len(features) == self.shape[1]
+        # A second copy is worth its memory only in a short table.
+        if self.shape[0] > _SHORT_ROWS and not (is_whole and self._copies_once()):
+            return None
+        if not is_whole and len(features) < _FEW_COLUMNS:
+            return None
+        matrix = self._matrix(self.frame if is_whole else self._select(features))
+        return Block(features, matrix.astype(float_type(matrix.dtype), copy=False))
 
     @abstractmethod
-    def cells(self, feature: int, is_fit: bool) -> Cells: ...
+    def _letters(self) -> list[str]: ...
 
     @abstractmethod
-    def block(self) -> tuple[Array, Array] | None:
-        """All columns as a float matrix, and NumPy's letter for the kind of each.
+    def _cells(self, feature: int, is_brief: bool) -> Cells: ...
 
-        None unless they are all numbers, which the library can hand over faster than one by one.
-        """
+    @abstractmethod
+    def _select(self, features: Array) -> Any: ...
 
-    def _is_brief(self, is_fit: bool) -> bool:
-        return not is_fit and self.shape[0] <= _FEW_ROWS
+    @abstractmethod
+    def _matrix(self, frame: Any) -> Array: ...
+
+    def _copies_once(self) -> bool:
+        return True
 
 
 class PandasSource(FrameSource):
     def __init__(self, frame: Any) -> None:
-        self.frame, self.shape, self.names = frame, frame.shape, tuple(frame.columns.tolist())
-        self.dtypes = frame.dtypes.tolist()
-        self.distinct_dtypes = set(self.dtypes)
-
-    def cells(self, feature: int, is_fit: bool) -> Cells:
-        return cells_of_pandas(self._columns[feature], self._is_brief(is_fit))
-
-    def block(self) -> tuple[Array, Array] | None:
-        # Nullable and Arrow types name the NumPy type of their values.
-        stored = {dtype: getattr(dtype, "numpy_dtype", dtype) for dtype in self.distinct_dtypes}
-        if not all(isinstance(d, np.dtype) and d.kind in "biuf" for d in stored.values()):
-            return None
-        has_gaps = any(not isinstance(dtype, np.dtype) for dtype in stored)
-        widest = np.result_type(*map(float_type, stored.values()))
-        matrix = self.frame.to_numpy(widest, **{"na_value": np.nan} if has_gaps else {})
-        return matrix, np.array([dtype.kind for dtype in self.dtypes])
+        super().__init__(frame)
+        self._dtypes = frame.dtypes.tolist()
 
     def is_sparse(self) -> bool:
         kind = sys.modules["pandas"].SparseDtype
         return all(
             isinstance(dtype, kind) and dtype.subtype.kind in "biuf" and dtype.fill_value == 0
-            for dtype in self.distinct_dtypes
+            for dtype in self._dtypes
         )
 
-    @cached_property
-    def _columns(self) -> list[Any]:
-        return [column for _, column in self.frame.items()]
+    def _letters(self) -> list[str]:
+        def letter(dtype: Any) -> str:
+            stored = _stored_type(dtype)
+            return stored.kind if isinstance(stored, np.dtype) and stored.kind in "biuf" else ""
+
+        letter_of = {dtype: letter(dtype) for dtype in set(self._dtypes)}
+        return list(map(letter_of.__getitem__, self._dtypes))
+
+    def _cells(self, feature: int, is_brief: bool) -> Cells:
+        return cells_of_pandas(self.frame.iloc[:, feature], is_brief)
+
+    def _select(self, features: Array) -> Any:
+        return self.frame.take(features, axis=1)
+
+    def _matrix(self, frame: Any) -> Array:
+        dtypes = set(self._dtypes if frame is self.frame else frame.dtypes.tolist())
+        has_gaps = any(not isinstance(dtype, np.dtype) for dtype in dtypes)
+        widest = np.result_type(*map(float_type, map(_stored_type, dtypes)))
+        return frame.to_numpy(widest, **{"na_value": np.nan} if has_gaps else {})
 
 
-class NarwhalsSource(FrameSource):
-    """Polars or Arrow."""
+class PolarsSource(FrameSource):
+    def _letters(self) -> list[str]:
+        return [_LETTERS.get(type(dtype).__name__, "") for dtype in self.frame.dtypes]
 
-    def __init__(self, frame: Any) -> None:
-        self.frame, self.shape, self.names = frame, frame.shape, tuple(frame.columns)
-        self.is_polars = frame.implementation.is_polars()
+    def _cells(self, feature: int, is_brief: bool) -> Cells:
+        return cells_of_polars(self.frame.to_series(feature), is_brief)
 
-    def cells(self, feature: int, is_fit: bool) -> Cells:
-        native, is_brief = self.frame.to_native(), self._is_brief(is_fit)
-        if self.is_polars:
-            return cells_of_polars(native.to_series(feature), is_brief)
-        return cells_of_arrow(native.column(feature), is_brief)
+    def _select(self, features: Array) -> Any:
+        return self.frame[:, features.tolist()]
 
-    def block(self) -> tuple[Array, Array] | None:
-        native = self.frame.to_native()
-        if self.is_polars:
-            names = [type(dtype).__name__ for dtype in native.dtypes]
-        else:
-            names = list(map(str, native.schema.types))
-        letters = [*map(_LETTERS.get, names)]
-        if None in letters:
-            return None
-        # A second copy, of integers or of joined chunks, is worth its memory only in a short table.
-        is_short = self.shape[0] <= _SHORT_ROWS
-        if self.is_polars and (is_short or "f" in letters):
-            matrix = self.frame.to_numpy()
-        elif not self.is_polars and (is_short or native.column(0).num_chunks == 1):
-            batch = native.combine_chunks().to_batches()[0]
-            matrix = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-        else:
-            return None
-        return matrix.astype(float_type(matrix.dtype), copy=False), np.array(letters, dtype="U1")
+    def _matrix(self, frame: Any) -> Array:
+        return frame.to_numpy()
+
+    def _copies_once(self) -> bool:
+        return "f" in self.letters
+
+
+class ArrowSource(FrameSource):
+    def _letters(self) -> list[str]:
+        return [_LETTERS.get(str(dtype), "") for dtype in self.frame.schema.types]
+
+    def _cells(self, feature: int, is_brief: bool) -> Cells:
+        return cells_of_arrow(self.frame.column(feature), is_brief)
+
+    def _select(self, features: Array) -> Any:
+        return self.frame.select(features.tolist())
+
+    def _matrix(self, frame: Any) -> Array:
+        batch = frame.combine_chunks().to_batches()[0]
+        return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+
+    def _copies_once(self) -> bool:
+        return bool(self.frame.column(0).num_chunks == 1)
 
 
 Source = ArraySource | FrameSource
-
-# The types, by their names in Polars and Arrow, that both widen without loss when they mix them.
-_INTEGERS = "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32"
-_LETTERS = dict.fromkeys([*_INTEGERS, *map(str.lower, _INTEGERS)], "i") | {"Boolean": "b"}
-_LETTERS |= dict.fromkeys(["Float32", "Float64", "float", "double"], "f")
 
 
 def open_source(X: Any) -> Source:
@@ -152,16 +191,30 @@ def as_frame(data: Any) -> Any:
 
 
 def open_frame(data: Any) -> FrameSource | None:
-    """None if this is no frame."""
+    """None if this is no frame. Those of other libraries are read through Arrow."""
+    data = as_frame(data)
     if is_pandas_dataframe(data):
         return PandasSource(data)
-    frame = nw.from_native(as_frame(data), pass_through=True)
+    if is_polars_dataframe(data):
+        return PolarsSource(data)
+    if is_pyarrow_table(data):
+        return ArrowSource(data)
+    frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(
-            f"A {type(data).__name__} is a query and not yet a table. Run it first, as with "
+            f"This {type(data).__name__} is a query and not yet a table. Run it first, as with "
             "`.collect()`."
         )
-    if not isinstance(frame, nw.DataFrame):
-        return None
-    is_known = frame.implementation.is_polars() or frame.implementation.is_pyarrow()
-    return NarwhalsSource(frame if is_known else nw.from_native(frame.to_arrow()))
+    return ArrowSource(frame.to_arrow()) if isinstance(frame, nw.DataFrame) else None
+
+
+def names_of(frame: Any) -> tuple[Any, ...]:
+    """Of a frame of any library; none for anything else."""
+    frame = as_frame(frame)
+    names: Any = frame.schema.names if is_pyarrow_table(frame) else getattr(frame, "columns", ())
+    return tuple(names.tolist() if hasattr(names, "tolist") else names)
+
+
+def _stored_type(dtype: Any) -> Any:
+    """pandas' nullable and Arrow types name the NumPy type of their values."""
+    return getattr(dtype, "numpy_dtype", dtype)

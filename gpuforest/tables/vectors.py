@@ -6,14 +6,14 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_polars_series
+from narwhals.dependencies import is_pandas_series, is_polars_series
 from sklearn.exceptions import DataConversionWarning
 
 from gpuforest.core.elementwise import Array
 from gpuforest.tables.arrays import as_host_array
 from gpuforest.tables.cells import Cells, CellsError, cells_of_objects, decoded
-from gpuforest.tables.series import cells_of_arrow, cells_of_polars
-from gpuforest.tables.sources import NarwhalsSource, open_frame
+from gpuforest.tables.series import cells_of_arrow, cells_of_pandas, cells_of_polars
+from gpuforest.tables.sources import ArrowSource, PolarsSource, open_frame
 
 
 def as_target_vector(y: Any, n_rows: int) -> Array:
@@ -72,9 +72,11 @@ def as_values(data: Any, name: str) -> Array:
     try:
         if is_polars_series(data):
             return _values_of(cells_of_polars(data))
+        if _is_pandas_text(data):
+            return _values_of(cells_of_pandas(data))
         if pa and isinstance(data, pa.Array | pa.ChunkedArray):
             return _values_of(cells_of_arrow(pa.chunked_array(data)))
-        if isinstance(frame := open_frame(data), NarwhalsSource) and frame.names:
+        if isinstance(frame := open_frame(data), PolarsSource | ArrowSource) and frame.names:
             cells = (frame.cells(column, is_fit=True) for column in range(frame.shape[1]))
             return np.stack(list(map(_values_of, cells)), axis=1)
     except CellsError as error:
@@ -112,6 +114,14 @@ def check_finite(values: Array, name: str) -> None:
         row = int(np.argmin(is_finite))
         found = "NaN" if np.isnan(values[row]) else "infinity"
         raise ValueError(f"Input {name} contains {found} in row {row}. Drop or correct that row.")
+
+
+def _is_pandas_text(data: Any) -> bool:
+    """NumPy would get a new Python string for every row of it."""
+    if not is_pandas_series(data):
+        return False
+    levels = getattr(data.dtype, "categories", data)
+    return isinstance(levels.dtype, sys.modules["pandas"].StringDtype)
 
 
 def _values_of(cells: Cells) -> Array:

@@ -6,6 +6,7 @@ scikit-learn has no public way to build a tree, so this one module sets its priv
 import warnings
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -131,7 +132,7 @@ def _converted(model: Any) -> Any:
     if namesake is None:
         return deepcopy(model)
     theirs = namesake()
-    shared = theirs.get_params(deep=False).keys() & model.get_params(deep=False).keys()
+    shared = _shared_parameters(type(model), namesake)
     vars(theirs).update({name: _converted(getattr(model, name)) for name in shared})
     if hasattr(model, "_sklearn_output_config"):  # from set_output
         theirs._sklearn_output_config = dict(model._sklearn_output_config)
@@ -148,14 +149,24 @@ def _converted(model: Any) -> Any:
     return theirs
 
 
+@cache
+def _shared_parameters(ours: type, theirs: type) -> set[str]:
+    return ours().get_params(deep=False).keys() & theirs().get_params(deep=False).keys()
+
+
+@lru_cache(maxsize=8)
+def _blank_tree(cls: type, n_features: int) -> Any:
+    """A tree of one row shows the layout of this release, with any fields and arguments it adds."""
+    return cls().fit(np.zeros((1, n_features)), [0])
+
+
 def _add_tree(model: SingleTree, theirs: Any) -> None:
     forest = model._forest
     nodes = tree_nodes(forest, 0, model._criterion)
     _, n_targets, most_classes = nodes.value.shape
     n_classes = np.array(forest.class_counts or [most_classes] * n_targets, dtype=np.intp)
 
-    # A tree of one row shows the layout of this release, with any fields and arguments it adds.
-    blank = type(theirs)().fit(np.zeros((1, forest.n_features)), [0])
+    blank = _blank_tree(type(theirs), forest.n_features)
     tree_class, (n_features, _, _, *more), state = blank.tree_.__reduce__()
     records = np.zeros(len(nodes.feature), dtype=state["nodes"].dtype)
     for name in set(Nodes._fields) - {"value", "max_depth"}:
@@ -163,9 +174,9 @@ def _add_tree(model: SingleTree, theirs: Any) -> None:
     state |= {"max_depth": nodes.max_depth, "node_count": len(records)}
     state |= {"nodes": records, "values": np.ascontiguousarray(nodes.value)}
 
-    theirs.__dict__ = vars(blank) | vars(theirs)
-    theirs.tree_ = tree_class(n_features, n_classes, n_targets, *more)
+    theirs.tree_ = tree_class(n_features, n_classes, n_targets, *deepcopy(more))
     theirs.tree_.__setstate__(state)
+    vars(theirs).update(deepcopy({k: x for k, x in vars(blank).items() if k not in vars(theirs)}))
 
 
 def _add_members(model: Any, theirs: Any) -> None:

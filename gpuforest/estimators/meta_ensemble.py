@@ -38,7 +38,8 @@ from gpuforest.tables.vectors import read_weights
 # Boosting grows one tree at a time, so a GPU repays only a table on which it would a few trees.
 TREES_OF_A_ROUND = 2
 
-_STAGED_CELLS = 2**22
+_STAGED_CELLS = 2**22  # the leaves that one walk finds
+_CACHED_CELLS = 2**15
 # Exactly these: a subclass may fit in a way of its own.
 _ENGINE_TREES = (
     tree.DecisionTreeClassifier,
@@ -149,8 +150,11 @@ class MetaEnsemble(MetaEstimatorMixin, TreeModel):
             leaves = self._walk_checked(find_leaves, part, matrix).reshape(n_rows, *trees.shape)
             with device_of(leaves):
                 first = beside(forest.leaf_start[trees.T[:, None]], leaves)
-                found = per_leaf.take(leaves.transpose(2, 0, 1).copy() + first)
-            yield found
+                leaves = leaves.transpose(2, 0, 1).copy()
+            for some in runs(len(leaves), _CACHED_CELLS // (n_rows * n_series)):
+                with device_of(leaves):
+                    found = per_leaf.take(leaves[some] + first[some])
+                yield found
 
 
 @dataclass(eq=False, repr=False)

@@ -289,7 +289,7 @@ def _selection(scan: str, is_filled: str, forms: Collection[str], missing: Seque
 
 
 def _filled_rows(rows: pa.Table, groups: Groups) -> pa.Table:
-    """From the result of `_query`. A missing number is NaN."""
+    """From the result of `_query`."""
     if not pc.all(rows.column(0)).as_py():
         rows = rows.filter(rows.column(0))
     results, columns = iter(rows.columns[1:]), {}
@@ -299,12 +299,11 @@ def _filled_rows(rows: pa.Table, groups: Groups) -> pa.Table:
     return pa.table(columns)
 
 
-def _unlisted(lists: pa.ChunkedArray, width: int) -> np.ndarray:
-    """(width, n_rows)"""
+def _unlisted(lists: pa.ChunkedArray, width: int) -> list[pa.Array]:
     columns, start = np.empty((width, len(lists))), 0
     for chunk in lists.chunks:
         numbers = chunk.flatten().to_numpy(zero_copy_only=False).reshape(-1, width)
         for run in runs(len(chunk), _TRANSPOSED_ROWS):
             columns[:, start + run.start : start + run.stop] = numbers[run].T
         start += len(chunk)
-    return columns
+    return [pa.array(column, mask=np.isnan(column)) for column in columns]

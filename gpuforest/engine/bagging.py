@@ -32,18 +32,18 @@ class Drawing(NamedTuple):
     rows: Array | None  # (n_rows,) their places in X; None for all of X
     weights: Array | None  # (n_rows,) positive; a row's chance is in proportion
     n_draws: int
-    repeats_rows: bool
+    with_replacement: bool
     n_features: int
-    n_pooled: int
-    repeats_features: bool
+    n_pooled_features: int
+    pools_with_replacement: bool
 
     @property
     def takes_every_feature(self) -> bool:
-        return self.n_pooled == self.n_features and not self.repeats_features
+        return self.n_pooled_features == self.n_features and not self.pools_with_replacement
 
     def sampler(self) -> RowSampler:
         n_rows, n_draws, weights = self.n_rows, self.n_draws, self.weights
-        if self.repeats_rows:
+        if self.with_replacement:
             return Bootstrap(n_rows, n_draws, weights)
         if n_draws == n_rows:
             return AllRows(n_rows)
@@ -60,8 +60,8 @@ class Drawing(NamedTuple):
         return replace(
             plan,
             sampler=self.sampler(),
-            n_pooled_features=None if self.takes_every_feature else self.n_pooled,
-            pools_with_replacement=self.repeats_features,
+            n_pooled_features=None if self.takes_every_feature else self.n_pooled_features,
+            pools_with_replacement=self.pools_with_replacement,
         )
 
     def samples(self, member: int) -> Array:
@@ -72,8 +72,8 @@ class Drawing(NamedTuple):
     def features(self, member: int) -> Array:
         """The columns of X that a member drew, rising."""
         tree_keys = keys.tree_keys(self.seed, member, member + 1)
-        pools = feature_pools(tree_keys, self.n_features, self.n_pooled, self.repeats_features)
-        return pools[0].astype(np.intp)
+        sizes = self.n_features, self.n_pooled_features
+        return feature_pools(tree_keys, *sizes, self.pools_with_replacement)[0].astype(np.intp)
 
     def columns_of(self, X: Array, member: int) -> Array:
         return X if self.takes_every_feature else X[:, self.features(member)]

@@ -37,7 +37,7 @@ class Stage(NamedTuple):
     validation_loss: float
 
 
-class Progress:
+class Predictions:
     """What the stages so far predict for some examples, on the device."""
 
     def __init__(self, rows: Rows, examples: Examples) -> None:
@@ -77,8 +77,8 @@ class Booster:
         self.stages: list[Stage] = []
         self._backend, self._loss = backend, loss
         self._rounds = Rounds(backend, train.X, plan)
-        self.train = Progress(self._rounds, train)
-        self._held_out = held_out and Progress(Rows(backend, held_out.X), held_out)
+        self.train = Predictions(self._rounds, train)
+        self._held_out = held_out and Predictions(Rows(backend, held_out.X), held_out)
         self.drawn = self._rounds.every_row  # by the last stage
         xp, n_rows = backend.xp, self._rounds.n_rows
         entries, _ = backend.list_entries(self.drawn.counts)
@@ -87,9 +87,9 @@ class Booster:
 
     def replay(self, stage: Stage) -> None:
         """Take over a stage of an earlier fit."""
-        for progress in filter(None, (self.train, self._held_out)):
+        for predictions in filter(None, (self.train, self._held_out)):
             for output, tree in enumerate(stage.trees):
-                progress.add(output, tree, stage.rate)
+                predictions.add(output, tree, stage.rate)
         self.stages.append(stage)
 
     def add_stage(self, rate: float, n_draws: int | None) -> Stage:

@@ -177,11 +177,11 @@ class Exponential(Binomial):
         return steepness
 
 
+@dataclass(frozen=True)
 class Multinomial(ClassLoss):
     """The log loss of more than two classes."""
 
-    def __init__(self, n_classes: int) -> None:
-        self.n_outputs = n_classes
+    n_outputs: int  # one for each class
 
     def of_rows(self, y: Array, raw: Array) -> Array:
         xp = array_namespace(raw)

@@ -16,19 +16,13 @@ from gpuforest.engine.combine import median_prediction, weighted_median, weighte
 from gpuforest.engine.edit import some_trees, with_hard_votes
 from gpuforest.engine.losses import softmax
 from gpuforest.engine.sampling import Bootstrap
-from gpuforest.estimators import training as trainings
 from gpuforest.estimators.adaboost_fit import AdaBoost
 from gpuforest.estimators.cloned_members import seeded_clone
 from gpuforest.estimators.faces import Classifier, Regressor
-from gpuforest.estimators.parameters import (
-    Parameter,
-    documented,
-    one_of,
-)
+from gpuforest.estimators.parameters import Parameter, documented, one_of
 from gpuforest.estimators.training import Training, kept
 from gpuforest.tables.arrays import device_of, namespace_of
-from gpuforest.tables.labels import classes_of, likeliest_labels, read_labels
-from gpuforest.tables.vectors import read_targets
+from gpuforest.tables.labels import classes_of, likeliest_labels
 
 
 @documented
@@ -69,9 +63,6 @@ class AdaBoostClassifier(Classifier, AdaBoost):
     @property
     def _default_depth(self) -> int:
         return 1
-
-    def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training:
-        return trainings.classification(*read_labels(y, n_rows), weights, None)
 
     def _rule(self, training: Training) -> adaboost.Rule:
         return adaboost.Samme(training.target.n_classes)
@@ -172,9 +163,6 @@ class AdaBoostRegressor(Regressor, AdaBoost):
     @property
     def _default_depth(self) -> int:
         return 3
-
-    def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training:
-        return trainings.regression(read_targets(y, n_rows), weights)
 
     def _rule(self, training: Training) -> adaboost.Rule:
         return adaboost.R2(self.loss)

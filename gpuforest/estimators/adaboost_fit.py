@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score
 
 from gpuforest.core.elementwise import Array
 from gpuforest.engine import adaboost
@@ -16,7 +15,7 @@ from gpuforest.engine.rounds import joined
 from gpuforest.estimators import training as trainings
 from gpuforest.estimators.base import Fitted, explaining_memory, progress_bar
 from gpuforest.estimators.cloned_members import told_of_levels
-from gpuforest.estimators.faces import r_squared
+from gpuforest.estimators.faces import accuracy, r_squared
 from gpuforest.estimators.meta_ensemble import TREES_OF_A_ROUND, FitInput, MetaEnsembleOfAny
 from gpuforest.estimators.parameters import (
     Parameter,
@@ -80,7 +79,7 @@ class AdaBoost(_FittedAttributes, MetaEnsembleOfAny, ABC):
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """`score` after each round."""
-        metric, y = accuracy_score if self._classifies else r_squared, comparable(as_values(y, "y"))
+        metric, y = accuracy if self._classifies else r_squared, comparable(as_values(y, "y"))
         weights = read_weights(sample_weight, len(y))
         for predicted in self.staged_predict(X):
             yield float(metric(y, comparable(on_host(predicted)), sample_weight=weights))

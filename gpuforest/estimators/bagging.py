@@ -19,12 +19,10 @@ from gpuforest.estimators.cloned_members import (
 )
 from gpuforest.estimators.faces import Classifier, Regressor, r_squared
 from gpuforest.estimators.out_of_bag import score_out_of_bag
-from gpuforest.estimators.parameters import (
-    documented,
-)
+from gpuforest.estimators.parameters import documented
 from gpuforest.estimators.training import Training
 from gpuforest.tables.arrays import device_of, namespace_of
-from gpuforest.tables.labels import classes_of, likeliest_labels, read_labels
+from gpuforest.tables.labels import classes_of, likeliest_labels
 from gpuforest.tables.vectors import as_target_columns, read_targets
 
 
@@ -68,9 +66,6 @@ class BaggingClassifier(Classifier, Bagging):
     def decision_function(self, X: Any, **params: Any) -> Array:
         """The mean of the members' decision functions."""
         return self._reduce(np.add, decision_of, X, "decision_function", params) / self._n_members
-
-    def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training:
-        return trainings.classification(*read_labels(y, n_rows), weights, None)
 
     def _answer(self, training: Training | None = None) -> Answer:
         classes: Any = self.classes_ if training is None else training.classes

@@ -26,7 +26,6 @@ from gpuforest.estimators.base import (
     Start,
     TreeEnsemble,
     explaining_memory,
-    other_data_error,
 )
 from gpuforest.estimators.cloned_members import (
     Answer,
@@ -104,13 +103,14 @@ class Bagging(_FittedAttributes, TreeEnsemble, MetaEnsembleOfAny, ABC):
         template, routed = self._template(), self._routed("fit", fit_params).get("fit", {})
         on_engine = self._is_engine_tree(template) and not routed
         given = self._input_for(template, on_engine, X, y, sample_weight)
-        schema, table, training, weights, attributes = given
-        matrix = table if on_engine else recognisable(table)
-        start = self._start(X, schema, matrix, y=training.y, sample_weight=weights)
-        if start.earlier is not None:
-            self._check_warm_start(training, on_engine)
-            if not start.trees:
-                return self
+        start = self._start_on(X, given, given.X if on_engine else recognisable(given.X))
+        if start.earlier is not None and on_engine == (self._forest is None):
+            raise ValueError(
+                "A warm start cannot mix gpuforest's trees with other estimators. Pass "
+                "warm_start=False to fit afresh."
+            )
+        if not start.trees:
+            return self
 
         if on_engine:
             fitted, found = self._fit_trees(template, given, start)
@@ -120,7 +120,7 @@ class Bagging(_FittedAttributes, TreeEnsemble, MetaEnsembleOfAny, ABC):
         if start.earlier is not None:
             lists = "_clones", "_drawings", "_templates"
             found |= {name: getattr(self, name) + found[name] for name in lists}
-        self._set_fitted(fitted, attributes | found)
+        self._set_fitted(fitted, given.attributes | found)
         return self
 
     @property
@@ -153,17 +153,6 @@ class Bagging(_FittedAttributes, TreeEnsemble, MetaEnsembleOfAny, ABC):
             raise ValueError("Out of bag estimation only available if bootstrap=True.")
         if self.oob_score and self.warm_start:
             raise ValueError("Out of bag estimate only available if warm_start=False.")
-
-    def _check_warm_start(self, training: Training, on_engine: bool) -> None:
-        if training.classes is not None and not np.array_equal(
-            training.classes, vars(self)["classes_"]
-        ):
-            raise other_data_error(f"the classes are now {training.classes}")
-        if on_engine == (self._forest is None):
-            raise ValueError(
-                "A warm start cannot mix gpuforest's trees with other estimators. Pass "
-                "warm_start=False to fit afresh."
-            )
 
     def _drawing(self, training: Training, n_features: int, start: Start) -> Drawing:
         n_rows, n_pooled = training.n_rows, count_of(self.max_features, n_features)
@@ -200,7 +189,9 @@ class Bagging(_FittedAttributes, TreeEnsemble, MetaEnsembleOfAny, ABC):
                 "A tree with monotonic_cst needs the features in their places. Pass "
                 "max_features=1.0 and bootstrap_features=False."
             )
-        plan = template._plan(training, schema, drawing.n_pooled, start.seed, drawing.n_draws)
+        plan = template._plan(
+            training, schema, drawing.n_pooled_features, start.seed, drawing.n_draws
+        )
         plan, backend = drawing.applied_to(plan), self._backend_for(template, X, len(start.trees))
         start.use_idle_host(backend, X)
 

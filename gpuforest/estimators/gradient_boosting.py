@@ -9,7 +9,6 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from gpuforest.core.elementwise import Array
 from gpuforest.engine import losses
-from gpuforest.estimators import training as trainings
 from gpuforest.estimators.cloned_members import over_all_classes
 from gpuforest.estimators.faces import Classifier, Regressor
 from gpuforest.estimators.gradient_boosting_fit import GradientBoosting
@@ -17,8 +16,7 @@ from gpuforest.estimators.meta_ensemble import having
 from gpuforest.estimators.parameters import Parameter, documented, numbers, one_of
 from gpuforest.estimators.training import Training
 from gpuforest.tables.arrays import device_of
-from gpuforest.tables.labels import classes_of, read_labels
-from gpuforest.tables.vectors import read_targets
+from gpuforest.tables.labels import classes_of
 
 
 @documented
@@ -78,9 +76,6 @@ class GradientBoostingClassifier(Classifier, GradientBoosting):
     def _probabilities(self, raw: Array) -> Array:
         with device_of(raw):
             return self._history.loss.shares(raw.T.copy())
-
-    def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training:
-        return trainings.classification(*read_labels(y, n_rows), weights, None)
 
     def _loss_for(self, training: Training) -> losses.Loss:
         assert training.classes is not None
@@ -149,9 +144,6 @@ class GradientBoostingRegressor(Regressor, GradientBoosting):
     def apply(self, X: Any) -> Array:
         """The leaf that each row reaches in each tree, as (n_rows, n_estimators_) int64."""
         return self._leaf_ids(X)
-
-    def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training:
-        return trainings.regression(read_targets(y, n_rows), weights)
 
     def _loss_for(self, training: Training) -> losses.Loss:
         return {

@@ -1,21 +1,20 @@
-"""The fit of gradient boosting: the start, the stages, when to stop, and what is kept of them."""
+"""The fit of gradient boosting: the start, the stages, and when to stop."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import has_fit_parameter
 
+from gpuforest.backends.protocol import Backend
 from gpuforest.core.codes import DEFAULT_BINS
 from gpuforest.core.elementwise import Array
-from gpuforest.engine.combine import scaled
 from gpuforest.engine.devices import readable_by
-from gpuforest.engine.edit import some_trees
-from gpuforest.engine.gradient_boosting import Booster, Examples, Stage, total_gain_shares
+from gpuforest.engine.gradient_boosting import Booster, Examples, Stage
 from gpuforest.engine.losses import Exponential, Loss
 from gpuforest.engine.rounds import joined
 from gpuforest.estimators import training as trainings
@@ -24,7 +23,6 @@ from gpuforest.estimators.base import (
     Start,
     TreeEnsemble,
     explaining_memory,
-    other_data_error,
 )
 from gpuforest.estimators.cloned_members import told_of_levels
 from gpuforest.estimators.gradient_boosting_reports import (
@@ -32,7 +30,8 @@ from gpuforest.estimators.gradient_boosting_reports import (
     score_attributes,
     stage_printer,
 )
-from gpuforest.estimators.meta_ensemble import TREES_OF_A_ROUND, FitInput, MetaEnsemble
+from gpuforest.estimators.gradient_boosting_stages import FittedStages, History
+from gpuforest.estimators.meta_ensemble import TREES_OF_A_ROUND, FitInput
 from gpuforest.estimators.parameters import (
     BOOLEANS,
     NONE,
@@ -46,30 +45,14 @@ from gpuforest.estimators.rules import count_of
 from gpuforest.estimators.supervised import LimitedTrees
 from gpuforest.estimators.training import Training, kept
 from gpuforest.estimators.tree import DecisionTreeRegressor
-from gpuforest.tables.arrays import beside, device_of, on_host, take_rows
+from gpuforest.tables.arrays import on_host, take_rows
 from gpuforest.tables.schema import Schema
 
 Monitor = Callable[[int, Any, dict[str, Any]], object]
 
 
-class History(NamedTuple):
-    """What a fit keeps beside its forest, which holds each output's trees as one series."""
-
-    loss: Any
-    templates: list[DecisionTreeRegressor]  # of each stage; a warm start may change them
-    constant: Array | None  # (n_outputs, 1) the raw start; None where `init_` reads X
-    stages: Array  # (n_stages, 5) the numbers of each `Stage`
-
-
-class _FittedAttributes:
-    _history: History
-    init_: Any
-    n_estimators_: int
-    n_trees_per_iteration_: int
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
-class GradientBoosting(_FittedAttributes, MetaEnsemble, LimitedTrees, TreeEnsemble, ABC):
+class GradientBoosting(FittedStages, LimitedTrees, TreeEnsemble, ABC):
     """Stages of regression trees, each of which takes a step down the loss."""
 
     learning_rate: float = 0.1
@@ -121,12 +104,7 @@ class GradientBoosting(_FittedAttributes, MetaEnsemble, LimitedTrees, TreeEnsemb
         if monitor is not None and not callable(monitor):
             raise TypeError(f"monitor must be a callable or None. Got {monitor!r}.")
         given = self._read_input(X, y, sample_weight, self.categorical_features)
-        schema, matrix, training, weights, _ = given
-        start = self._start(X, schema, matrix, y=training.y, sample_weight=weights)
-        known: Any = vars(self).get("classes_")
-        if start.earlier and not np.array_equal(training.classes, known):
-            raise other_data_error(f"the classes are now {training.classes}")
-
+        start = self._start_on(X, given, given.X)
         before = dict(vars(self))
         try:
             self._fit_stages(given, start, monitor)
@@ -140,11 +118,6 @@ class GradientBoosting(_FittedAttributes, MetaEnsemble, LimitedTrees, TreeEnsemb
         leaves = self._leaf_ids(X)
         return leaves.reshape(len(leaves), -1, self.n_estimators_).transpose(0, 2, 1)
 
-    @property
-    def feature_importances_(self) -> Array:
-        """Each feature's share of the fall in impurity of all trees together."""
-        return total_gain_shares(self._forest)
-
     @abstractmethod
     def _loss_for(self, training: Training) -> Loss: ...
 
@@ -152,23 +125,11 @@ class GradientBoosting(_FittedAttributes, MetaEnsemble, LimitedTrees, TreeEnsemb
     def _fit_constant(self, y: Array, weights: Array | None) -> Any:
         """The default `init_`."""
 
-    @abstractmethod
-    def _predict_start(self, init: Any, loss: Any, X: Array) -> Array:
-        """What a fitted `init_` predicts, as a raw prediction on the host."""
-
     def _fit_stages(self, given: FitInput, start: Start, monitor: Monitor | None) -> None:
         schema, X, training, _, attributes = given
         loss, tree = self._loss_for(training), self._tree()
         backend = self._fit_backend(X, TREES_OF_A_ROUND)
-        parts = [
-            (readable_by(backend, take_rows(X, rows)), kept(training.y, rows), weights)
-            for rows, weights in self._split(training, start.seed)
-        ]
-        init, constant = self._start_from(loss, start, schema, *parts[0])
-        train, *held_out = (
-            Examples(X, y.astype(np.float64), weights, self._raw_start(init, constant, loss, X))
-            for X, y, weights in parts
-        )
+        init, constant, (train, *held_out) = self._examples(backend, given, loss, start)
         n_rows = len(train.y)
         n_draws = count_of(float(self.subsample), n_rows) if self.subsample < 1 else None
         plan = tree._plan(
@@ -216,6 +177,24 @@ class GradientBoosting(_FittedAttributes, MetaEnsemble, LimitedTrees, TreeEnsemb
         own = {"random_state", "verbose"}
         return DecisionTreeRegressor(**{name: getattr(self, name) for name in shared - own})
 
+    def _examples(
+        self, backend: Backend, given: FitInput, loss: Loss, start: Start
+    ) -> tuple[Any, Array | None, list[Examples]]:
+        """The results of `_fit_init`; the rows to train on, and perhaps those to validate on."""
+        parts = [
+            (readable_by(backend, take_rows(given.X, rows)), kept(given.training.y, rows), weights)
+            for rows, weights in self._split(given.training, start.seed)
+        ]
+        init, constant = self._fit_init(loss, start, given.schema, *parts[0])
+
+        def examples(X: Array, y: Array, weights: Array | None) -> Examples:
+            raw = self._predict_start(init, loss, on_host(X)) if constant is None else constant
+            return Examples(
+                X, y.astype(np.float64), weights, np.broadcast_to(raw, (len(raw), len(y)))
+            )
+
+        return init, constant, [examples(*part) for part in parts]
+
     def _split(self, training: Training, seed: int) -> list[tuple[Array | None, Array | None]]:
         """The rows and weights to train on, and perhaps those to validate on."""
         if self.n_iter_no_change is None:
@@ -237,7 +216,7 @@ class GradientBoosting(_FittedAttributes, MetaEnsemble, LimitedTrees, TreeEnsemb
             for part in map(np.sort, parts)
         ]
 
-    def _start_from(
+    def _fit_init(
         self, loss: Loss, start: Start, schema: Schema, X: Array, y: Array, weights: Array | None
     ) -> tuple[Any, Array | None]:
         """`init_`, and its raw prediction if that is a constant."""
@@ -263,62 +242,3 @@ class GradientBoosting(_FittedAttributes, MetaEnsemble, LimitedTrees, TreeEnsemb
                 f"The initial estimator {type(init).__name__} does not support sample weights."
             )
         return init, None
-
-    def _raw_start(self, init: Any, constant: Array | None, loss: Loss, X: Array) -> Array:
-        if constant is None:
-            return self._predict_start(init, loss, on_host(X))
-        return np.broadcast_to(constant, (len(constant), X.shape[0]))
-
-    @property
-    def _n_members(self) -> int:
-        return self.n_estimators_
-
-    def _stages(self) -> list[Stage]:
-        forest, numbers = self._forest, self._history.stages
-        series = range(0, forest.n_trees, len(numbers))
-        return [
-            Stage([some_trees(forest, range(s + t, s + t + 1)) for s in series], *row)
-            for t, row in enumerate(numbers.tolist())
-        ]
-
-    def _members(self) -> Array:
-        members = np.empty((self.n_estimators_, self.n_trees_per_iteration_), dtype=object)
-        for number, stage in enumerate(self._stages()):
-            template = self._history.templates[number]
-            for output, tree in enumerate(stage.trees):
-                members[number, output] = self._member(
-                    template, number * len(stage.trees) + output, tree, None
-                )
-        return members
-
-    def _raw(self, X: Any) -> Array:
-        """(n_rows, n_outputs), where X is."""
-        forest, matrix, start = self._prepare(X)
-        raw = self._totals(forest, matrix, self.n_trees_per_iteration_)
-        with device_of(raw):
-            raw += start
-        return raw
-
-    def _staged_answers(self, X: Any, answer: Callable[[Array], Array]) -> Iterator[Array]:
-        """What `answer` makes of `_raw` after each stage. It takes several stages at a time."""
-        forest, matrix, start = self._prepare(X)
-        totals: Array = 0.0
-        for steps in self._staged(forest.leaves.mean, matrix, self.n_trees_per_iteration_):
-            with device_of(steps):
-                for step in steps:
-                    step += totals
-                    totals = step
-                answers = answer((steps + start).reshape(-1, steps.shape[2]))
-                answers = answers.reshape(*steps.shape[:2], *answers.shape[1:])
-            with device_of(answers):
-                copies = [stage.copy() for stage in answers]  # so that none holds on to the others
-            yield from copies
-
-    def _prepare(self, X: Any) -> tuple[Any, Array, Array]:
-        """The trees with their rates applied, X checked, and the raw start beside it."""
-        matrix, forest = self._checked(X), self._forest
-        loss, _, start, stages = self._history
-        if start is None:
-            start = self._predict_start(self.init_, loss, on_host(matrix))
-        shrunk = forest.cached("shrunk", lambda: scaled(forest, np.tile(stages[:, 0], len(start))))
-        return shrunk, matrix, beside(start.T, matrix)

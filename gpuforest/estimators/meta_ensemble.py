@@ -23,17 +23,18 @@ from gpuforest.engine.combine import total_prediction
 from gpuforest.engine.predict import find_leaves
 from gpuforest.engine.rounds import joined
 from gpuforest.estimators import tree
-from gpuforest.estimators.base import Step, TreeModel
+from gpuforest.estimators.base import Start, Step, TreeModel, other_data_error
 from gpuforest.estimators.cloned_members import as_any_table, reads_text
 from gpuforest.estimators.parameters import NONE, PARAMETERS, Parameter, Values
-from gpuforest.estimators.training import Training, check_row_count
+from gpuforest.estimators.training import Training, check_row_count, classification, regression
 from gpuforest.tables.arrays import beside, device_of, on_host
 from gpuforest.tables.columns import check_column_names, column_attributes, column_names
+from gpuforest.tables.labels import read_labels
 from gpuforest.tables.matrix import as_floats
 from gpuforest.tables.reading import check_column_count, learn_table
 from gpuforest.tables.schema import Schema
 from gpuforest.tables.sources import open_frame, open_source
-from gpuforest.tables.vectors import read_weights
+from gpuforest.tables.vectors import read_targets, read_weights
 
 # Boosting grows one tree at a time, so a GPU repays only a table on which it would a few trees.
 TREES_OF_A_ROUND = 2
@@ -88,8 +89,14 @@ class MetaEnsemble(MetaEstimatorMixin, TreeModel):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.estimators_)
 
+    @property
+    def _classifies(self) -> bool:
+        return hasattr(self, "predict_proba")
+
     def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training:
-        raise NotImplementedError
+        if self._classifies:
+            return classification(*read_labels(y, n_rows), weights, None)
+        return regression(read_targets(y, n_rows), weights)
 
     def _read_input(
         self, X: Any, y: Any, sample_weight: Any, marks: Any, is_raw: bool = False
@@ -108,6 +115,15 @@ class MetaEnsemble(MetaEstimatorMixin, TreeModel):
         if training.classes is not None:
             attributes |= {"classes_": training.classes, "n_classes_": len(training.classes)}
         return FitInput(schema, table, training, weights, attributes)
+
+    def _start_on(self, X: Any, given: FitInput, matrix: Array) -> Start:
+        """`_start`, which for a warm start also needs the same classes."""
+        training = given.training
+        start = self._start(X, given.schema, matrix, y=training.y, sample_weight=given.weights)
+        known: Any = vars(self).get("classes_")
+        if start.earlier is not None and not np.array_equal(training.classes, known):
+            raise other_data_error(f"the classes are now {training.classes}")
+        return start
 
     def _members(self) -> Any:
         raise NotImplementedError
@@ -196,10 +212,6 @@ class MetaEnsembleOfAny(MetaEnsemble):
             return self.estimator
         kind = tree.DecisionTreeClassifier if self._classifies else tree.DecisionTreeRegressor
         return kind(max_depth=self._default_depth, max_bins=self.max_bins)
-
-    @property
-    def _classifies(self) -> bool:
-        return hasattr(self, "predict_proba")
 
     def _template(self) -> Any:
         """A private copy of the base. If it is one of ours, it follows what is set here."""

@@ -132,7 +132,7 @@ def _converted(model: Any) -> Any:
     if namesake is None:
         return deepcopy(model)
     theirs = namesake()
-    shared = _shared_parameters(type(model), namesake)
+    shared = _shared_parameters(model.__class__, namesake)
     vars(theirs).update({name: _converted(getattr(model, name)) for name in shared})
     if hasattr(model, "_sklearn_output_config"):  # from set_output
         theirs._sklearn_output_config = dict(model._sklearn_output_config)
@@ -166,7 +166,7 @@ def _add_tree(model: SingleTree, theirs: Any) -> None:
     _, n_targets, most_classes = nodes.value.shape
     n_classes = np.array(forest.class_counts or [most_classes] * n_targets, dtype=np.intp)
 
-    blank = _blank_tree(type(theirs), forest.n_features)
+    blank = _blank_tree(theirs.__class__, forest.n_features)
     tree_class, (n_features, _, _, *more), state = blank.tree_.__reduce__()
     records = np.zeros(len(nodes.feature), dtype=state["nodes"].dtype)
     for name in set(Nodes._fields) - {"value", "max_depth"}:

@@ -1,4 +1,13 @@
-"""A fitted model as one file of arrays and JSON. docs/saving.md describes the format."""
+"""A fitted model as one file of arrays and JSON. docs/saving.md describes the format.
+
+container   the bytes: arrays and one JSON document, with a checksum
+forms       how a value is written and read back, and the ways to build a form of others
+values, columns, trees, records, estimator
+            the forms of users' values, a schema, a forest, other records and a whole estimator
+kinds, variant_kinds, multiway_kinds
+            each estimator's fitted attributes, with their forms
+checks      what must hold between those attributes
+"""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -9,9 +18,8 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from gpuforest.io.model_file import (
-    computed,  # noqa: F401 (registers its kinds)
-    multiway,  # noqa: F401 (registers its kinds)
-    reweighted,  # noqa: F401 (registers its kinds)
+    multiway_kinds,  # noqa: F401 (registers its kinds)
+    variant_kinds,  # noqa: F401 (registers its kinds)
 )
 from gpuforest.io.model_file.container import ModelFileError, read_file, write_file
 from gpuforest.io.model_file.forms import Form, Misfit, Place, record

@@ -12,6 +12,7 @@ from gpuforest.engine.losses import Binomial, ClassLoss
 from gpuforest.estimators.base import TreeModel
 from gpuforest.io.model_file.estimator import shows_own_names
 from gpuforest.io.model_file.forms import Place
+from gpuforest.io.model_file.records import are_weights
 from gpuforest.tables.schema import BOOLEAN, LEVEL_KINDS
 
 
@@ -94,9 +95,7 @@ def sample(model: Any, at: Place) -> None:
     at.require(is_inside, "has a row in a leaf that its tree lacks")
     at.require(all(np.bincount(x).all() for x in leaves.T), "has a leaf without rows")
     at.require(np.all(leaves.max(axis=0) == n_leaves - 1), "has a leaf without rows")
-    if weights is not None:
-        is_usable = len(weights) == n_rows and 0 < weights.min() <= weights.max() < np.inf
-        at.require(is_usable, "has impossible weights")
+    at.require(are_weights(weights, n_rows), "has impossible weights")
 
 
 def donors(model: Any, at: Place) -> None:
@@ -136,7 +135,8 @@ def bagging(model: Any, at: Place) -> None:
         is_own = (drawing.n_features, drawing.seed) == (model.n_features_in_, model._fitted.seed)
         at.require(is_own, "has the draws of another model")
         for member in model._clones[drawing.members.start : drawing.members.stop]:
-            at.require(member.n_features_in_ == drawing.n_pooled, "miscounts a member's features")
+            is_counted = member.n_features_in_ == drawing.n_pooled_features
+            at.require(is_counted, "miscounts a member's features")
             if is_classifier(model) and is_classifier(member):
                 _check_knows_labels(member, model.n_classes_, at)
         if forest is not None:

@@ -18,7 +18,7 @@ from gpuforest.estimators import (
     random_forest,
     tree,
 )
-from gpuforest.estimators.gradient_boosting_fit import History
+from gpuforest.estimators.gradient_boosting_stages import History
 from gpuforest.estimators.members import Stage
 from gpuforest.estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest.inspection.imputer import ProximityImputer
@@ -30,6 +30,7 @@ from gpuforest.io.model_file.forms import (
     FLOATS,
     TEXT,
     Field,
+    Form,
     array,
     choice,
     list_of,
@@ -70,7 +71,12 @@ def register(name: str, cls: type, *parts: Part) -> None:
     KINDS[name] = Kind(cls, state, sum(own_checks, ()), added)
 
 
-def maybe(attribute: str, form: Any) -> Field:
+def stages_of(draws: Form) -> Form:
+    parts = {"template": TREE, "draws": draws, "n_pooled_features": optional(COUNT)}
+    return list_of(record(Stage, trees=records.MEMBERS, **parts), tuple)
+
+
+def maybe(attribute: str, form: Form) -> Field:
     return Field(attribute, form, may_be_absent=True)
 
 
@@ -104,16 +110,9 @@ register("DecisionTreeRegressor", tree.DecisionTreeRegressor, OUTPUTS, MEANS, _S
 register("ExtraTreeClassifier", tree.ExtraTreeClassifier, OUTPUTS, CLASSES, _SINGLE)
 register("ExtraTreeRegressor", tree.ExtraTreeRegressor, OUTPUTS, MEANS, _SINGLE)
 
-_STAGE = record(
-    Stage,
-    trees=records.MEMBERS,
-    template=TREE,
-    draws=records.ROW_DRAWS,
-    n_pooled_features=optional(COUNT),
-)
 STAGES = part(
     checks.stages,
-    stages=Field("_stages", list_of(_STAGE, tuple)),
+    stages=Field("_stages", stages_of(records.ROW_DRAWS)),
     estimator=Field("estimator_", TREE),
 )
 FOREST_CLASSIFIER = OUTPUTS, CLASSES, STAGES, OOB_SCORE, OOB_CLASSES

@@ -1,6 +1,5 @@
 """The forms of the records that fitted estimators keep beside their trees."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -92,8 +91,12 @@ def can_draw(rows: Array | None, weights: Array | None, n_rows: int) -> bool:
     are_rising = rows is None or (
         len(rows) == n_rows and rows.min() >= 0 and np.all(rows[1:] > rows[:-1])
     )
-    return bool(are_rising) and (
-        weights is None or (len(weights) == n_rows and 0 < weights.min() <= weights.max() < np.inf)
+    return bool(are_rising) and are_weights(weights, n_rows)
+
+
+def are_weights(weights: Array | None, n_rows: int) -> bool:
+    return weights is None or (
+        len(weights) == n_rows and bool(0 < weights.min() <= weights.max() < np.inf)
     )
 
 
@@ -123,17 +126,17 @@ DRAWING = where(
         Drawing,
         **ROWS,
         n_draws=COUNT,
-        with_replacement=Field("repeats_rows", FLAG),
+        with_replacement=FLAG,
         seed=SEED,
         members=MEMBERS,
         n_features=COUNT,
-        n_pooled_features=Field("n_pooled", COUNT),
-        repeats_features=FLAG,
+        n_pooled_features=COUNT,
+        repeats_features=Field("pools_with_replacement", FLAG),
     ),
     lambda x: (
         can_draw(x.rows, x.weights, x.n_rows)
-        and (x.repeats_rows or x.n_draws <= x.n_rows)
-        and x.n_pooled <= x.n_features
+        and (x.with_replacement or x.n_draws <= x.n_rows)
+        and x.n_pooled_features <= x.n_features
     ),
     "cannot be drawn",
 )
@@ -181,20 +184,13 @@ def _loss(cls: type, **parts: Form | Field) -> tuple[type, Form]:
     return cls, record(cls, **parts)
 
 
-def _multinomial(n_outputs: int) -> losses.Multinomial:
-    return losses.Multinomial(n_outputs)
-
-
 LOSS = choice(
     squared_error=_loss(losses.SquaredError),
     quantile=_loss(losses.Pinball, level=NUMBER, factor=NUMBER),
     huber=_loss(losses.Huber, level=NUMBER, reach=NUMBER),
     exponential=_loss(losses.Exponential),  # before the class that it extends
     binomial=_loss(losses.Binomial),
-    multinomial=(
-        losses.Multinomial,
-        record(_multinomial, n_classes=Field("n_outputs", integer(3))),
-    ),
+    multinomial=_loss(losses.Multinomial, n_classes=Field("n_outputs", integer(3))),
 )
 
 
@@ -211,13 +207,11 @@ def _constant(strategy: str, quantile: Any, value: Array) -> DummyRegressor:
     return constant
 
 
-def _dummy(stored: Form, to_stored: Callable[[Any], Any], build: Callable[..., Any]) -> Form:
-    """scikit-learn's dummies are fitted afresh, so that they suit the release that is installed."""
-    return converted(stored, to_stored, lambda parts: build(**parts))
-
-
-PRIOR = _dummy(record(dict, shares=FLOATS), lambda x: {"shares": x.class_prior_}, _prior)
-CONSTANT = _dummy(
+# scikit-learn's dummies are fitted afresh, so that they suit the release that is installed.
+PRIOR = converted(
+    record(dict, shares=FLOATS), lambda x: {"shares": x.class_prior_}, lambda x: _prior(**x)
+)
+CONSTANT = converted(
     record(
         dict,
         strategy=named({"mean": "mean", "quantile": "quantile"}),
@@ -225,5 +219,5 @@ CONSTANT = _dummy(
         value=array("float64", 2),
     ),
     lambda x: {"strategy": x.strategy, "quantile": x.quantile, "value": x.constant_},
-    _constant,
+    lambda x: _constant(**x),
 )

@@ -11,7 +11,6 @@ from sklearn.base import is_classifier
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
 from gpuforest.core.subset import trees_between
-from gpuforest.engine.combine import scaled
 from gpuforest.engine.costs import TIE
 from gpuforest.engine.losses import LEAST_SHARE, Exponential
 from gpuforest.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
@@ -209,8 +208,7 @@ def _weighted_median(graph: Graph, values: Value, says: Array) -> Value:
 
 
 def _boosted(graph: Graph, model: Any, forest: Forest, X: Value) -> Outputs:
-    loss, _, start, stages = model._history
-    forest = scaled(forest, np.tile(stages[:, 0], loss.n_outputs))
+    (loss, _, start, stages), forest = model._history, model._shrunk_forest()
     series = pairwise(range(0, forest.n_trees + 1, len(stages)))
     sums = [totals(graph, trees_between(forest, *trees), X) for trees in series]
     start = _raw_start(graph, model, X) if start is None else start.T

@@ -8,7 +8,6 @@ from sklearn.base import is_classifier
 
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest
-from gpuforest.engine.combine import scaled
 from gpuforest.engine.edit import with_hard_votes
 from gpuforest.engine.isolation import typical_path_length
 from gpuforest.engine.predict import mean_prediction
@@ -118,8 +117,6 @@ def _raw_score(model: Any, forest: Forest) -> Score:
         "raw",
         SumOfTrees(forest, rates, outputs),
         n_series == 1,
-        lambda X: model._totals(
-            forest.cached("shrunk", lambda: scaled(forest, rates)), X, n_series
-        ),
+        lambda X: model._totals(model._shrunk_forest(), X, n_series),
         start[:, 0],
     )

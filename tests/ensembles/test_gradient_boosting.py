@@ -86,6 +86,15 @@ def test_a_subsample_has_its_exact_size_and_the_others_score_it(device):
     assert model[0][0].tree_.n_node_samples[0] == 90
 
 
+@pytest.mark.parametrize("limits", [{}, {"max_leaf_nodes": 4}, {"ccp_alpha": 0.02}])
+def test_a_fit_places_its_rows_where_a_prediction_does(limits, device):
+    gapped = np.c_[np.where(WEIGHTS[:, None] > 2, np.nan, X), np.arange(len(X)) % 7]
+    marks = {"categorical_features": [X.shape[1]], "backend": "array", "device": device}
+    model, y = GradientBoostingRegressor(3, **limits, **marks), QUANTITY + gapped[:, -1] % 2
+    errors = [np.mean((x - y) ** 2) for x in model.fit(gapped, y).staged_predict(gapped)]
+    assert_allclose(model.train_score_, errors)
+
+
 def test_early_stopping_ends_where_scikit_learns_does(device):
     parameters = {"n_iter_no_change": 3, "tol": 0.01, "learning_rate": 0.5, "random_state": 3}
     parameters |= {"max_depth": 1, "validation_fraction": 0.3}
@@ -108,7 +117,8 @@ def test_a_warm_start_equals_one_fit_and_keeps_the_earlier_rate(device):
 
 
 def test_stages_are_the_models_of_fewer_trees(device, monkeypatch):
-    monkeypatch.setattr("gpuforest.estimators.meta_ensemble._STAGED_CELLS", 2 * 3 * len(X))
+    monkeypatch.setattr("gpuforest.estimators.meta_ensemble._STAGED_CELLS", 3 * 3 * len(X))
+    monkeypatch.setattr("gpuforest.estimators.meta_ensemble._CACHED_CELLS", 2 * 3 * len(X))
     models = [
         GradientBoostingClassifier(n, random_state=0, device=device).fit(X, LABELS) for n in (2, 5)
     ]

@@ -55,6 +55,8 @@ class ArrayBackend:
         self.workers = Workers(n_threads)
 
     def to_device(self, array: Array) -> Array:
+        if type(array) is np.ndarray and self.xp is numpy_namespace:
+            return array
         if is_scipy_sparse(array):
             array = SparseMatrix.of(array)
         if isinstance(array, SparseMatrix):

@@ -13,6 +13,7 @@ from gpuforest.core.neighbours import LAST_ROW, NO_LEAF, Peers
 
 _CELLS_AT_ONCE = 2**22
 _GPU_CELLS_AT_ONCE = 2**26
+_ORDERING_TREES = 6
 
 
 def drawn_cells(samples: Sequence[Array], n_rows: int) -> Array:
@@ -54,9 +55,13 @@ def nearest(
         reference = backend.to_device(reference if len(rows) == len(reference) else reference[rows])
         members = backend.group_rows(reference, forest.leaf_start)
 
+        # Queries that follow each other then read some of the same leaves, which are in the cache.
+        order = np.lexsort(leaves[:, :_ORDERING_TREES].T)
+
         def fill(block: slice) -> None:
-            queries = backend.to_device(leaves[block])
-            found[block] = backend.to_host(backend.nearest_keys(members, reference, queries, k))
+            own = order[block]
+            queries = backend.to_device(leaves[own])
+            found[own] = backend.to_host(backend.nearest_keys(members, reference, queries, k))
 
         for_blocks(backend, fill, len(leaves), forest.n_trees + k)
     return rows[LAST_ROW - (found & LAST_ROW)], found >> 32

@@ -80,8 +80,10 @@ def test_nearest_rows_with_twins_and_with_too_few_met(backend, n_leaves, k):
     assert_nearest(backend, forest, leaves[:33], leaves[25:], k)
 
 
-@pytest.mark.parametrize(("n_trees", "n_leaves", "k"), [(40, 3, 1), (60, 8, 10), (33, 30, 4)])
-def test_stopping_early_in_large_leaves_finds_the_same_rows(n_trees, n_leaves, k):
+@pytest.mark.parametrize(
+    ("n_trees", "n_leaves", "k"), [(40, 3, 1), (60, 8, 10), (33, 30, 4), (7, 40, 70)]
+)
+def test_groups_of_rows_in_large_leaves_give_the_same_rows(n_trees, n_leaves, k):
     forest, leaves = problem(4000, n_trees, n_leaves)
     assert_nearest(NumbaBackend(), forest, leaves[100:], leaves[:200], k)
 

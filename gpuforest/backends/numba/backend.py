@@ -16,6 +16,7 @@ from gpuforest.backends.numba import (
     layout,
     leaves,
     multiway,
+    nearest,
     neighbours,
     planes,
     predict,
@@ -26,7 +27,6 @@ from gpuforest.backends.numba import (
 )
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.guide import make_guides
-from gpuforest.backends.numba.large_leaves import leaf_bits
 from gpuforest.backends.numba.paths import trace_paths
 from gpuforest.backends.numba.screen import screen
 from gpuforest.core.combinations import Inputs
@@ -131,9 +131,9 @@ class NumbaBackend(ArrayBackend):
     def nearest_keys(self, members: LeafRows, reference: Array, leaves: Array, k: int) -> Array:
         with self._bits_lock:
             if self._last_bits is None or self._last_bits[0] is not members:
-                self._last_bits = members, leaf_bits(members)
+                self._last_bits = members, nearest.prepare(members)
             bits = self._last_bits[1]
-        return neighbours.nearest_keys(members, bits, reference, leaves, k, self.workers)
+        return nearest.nearest_keys(members, bits, reference, leaves, k, self.workers)
 
     def sum_squares(self, members: LeafRows, leaves: Array, first: int, peers: Peers) -> Array:
         return neighbours.sum_squares(members, leaves, first, peers, self.workers)

@@ -17,6 +17,7 @@ from gpuforest.core.elementwise import Array
 from gpuforest.core.sparse import row_bytes
 from gpuforest.engine.combine import median_prediction
 from gpuforest.estimators.adaboost import AdaBoostRegressor
+from gpuforest.inspection.rows import with_settings
 from gpuforest.inspection.scores import forest_of, score_of
 from gpuforest.tables.arrays import beside, on_host, take_rows
 
@@ -169,26 +170,11 @@ class _Effects:
         own, rest = np.empty((len(first), len(self._unit))), np.zeros_like(self._whole)
         setting_bytes = n_rows * (row_bytes(X) + 8 * len(self._unit))
         for run in runs(len(first), _BYTES_AT_ONCE // setting_bytes):
-            predicted = self._predict(_with_settings(X, features, given[first[run]]))
+            predicted = self._predict(with_settings(X, features, given[first[run]]))
             table = predicted.reshape(-1, n_rows, len(self._unit)) / self._unit - self._origin
             own[run] = table.mean(axis=1)
             rest += np.sum(table * (counts[run] / n_rows)[:, None, None], axis=0)
         return _centred(own[setting.ravel()]), _centred(rest)
-
-
-def _with_settings(X: Array, features: Any, settings: Array) -> Array:
-    """A copy of X for each row of `settings`, which gives the values of these features."""
-    values = np.repeat(settings, X.shape[0], axis=0)
-    if not sparse.issparse(X):
-        copies = np.tile(X, (len(settings), 1))
-        copies[:, features] = values
-        return copies
-    others = X.copy()
-    others.data[np.isin(others.indices, features)] = 0
-    rows, places = np.nonzero(values)
-    cells = values[rows, places], (rows, np.asarray(features)[places])
-    given = type(X)(cells, shape=(len(values), X.shape[1]))
-    return others[np.tile(np.arange(X.shape[0]), len(settings))] + given
 
 
 def _centred(x: Array) -> Array:

@@ -44,6 +44,21 @@ def column_of(matrix: Array, feature: int) -> Array:
     return on_host(column).astype(np.float64)
 
 
+def with_settings(X: Array, features: Any, settings: Array) -> Array:
+    """A copy of X for each row of `settings`, which gives the values of these features."""
+    values = np.repeat(settings, X.shape[0], axis=0)
+    if not issparse(X):
+        copies = np.tile(X, (len(settings), 1))
+        copies[:, features] = values
+        return copies
+    others = X.copy()
+    others.data[np.isin(others.indices, features)] = 0
+    rows, places = np.nonzero(values)
+    cells = values[rows, places], (rows, np.asarray(features)[places])
+    given = type(X)(cells, shape=(len(values), X.shape[1]))
+    return others[np.tile(np.arange(X.shape[0]), len(settings))] + given
+
+
 def sample_of(model: Any, X: Any, most: int | None) -> "Sample":
     matrix = matrix_of(model, X)
     rows = sampled_rows(matrix.shape[0], most)

@@ -16,7 +16,7 @@ from matplotlib.text import Text
 from gpuforest.inspection.wording import shortened
 
 LABEL_WIDTH = 28
-_MOST_IN_LEGEND = 12
+MOST_IN_LEGEND = 12
 
 
 def axes_for(ax: Axes | None, width: float = 6.4, height: float = 4.2) -> Axes:
@@ -48,7 +48,7 @@ def name_ticks(axis: Any, places: Any, names: Iterable[str], **style: Any) -> No
 
 def add_legend(ax: Axes, entries: Sequence[tuple[str, str]], **place: Any) -> None:
     """`entries` are names and their colours."""
-    shown = [(shortened(name, LABEL_WIDTH), colour) for name, colour in entries[:_MOST_IN_LEGEND]]
+    shown = [(shortened(name, LABEL_WIDTH), colour) for name, colour in entries[:MOST_IN_LEGEND]]
     if len(entries) > len(shown):
         shown.append((f"and {len(entries) - len(shown):,} more", "none"))
     marks = [Line2D([], [], marker="s", linestyle="", color=colour) for _, colour in shown]

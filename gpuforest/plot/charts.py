@@ -17,7 +17,14 @@ from gpuforest.inspection.conditions import class_names, feature_name
 from gpuforest.inspection.description import describe
 from gpuforest.inspection.rows import column_of, reading_numbers, sample_of
 from gpuforest.inspection.wording import shortened
-from gpuforest.plot.canvas import LABEL_WIDTH, add_legend, axes_for, label_axes, name_ticks
+from gpuforest.plot.canvas import (
+    LABEL_WIDTH,
+    MOST_IN_LEGEND,
+    add_legend,
+    axes_for,
+    label_axes,
+    name_ticks,
+)
 from gpuforest.plot.colours import BLUE, GREY, class_colour
 from gpuforest.plot.exports import check_limits
 from gpuforest.tables.arrays import on_host
@@ -95,11 +102,7 @@ def shap_summary(
     top = np.argsort(-sizes.sum(axis=1), kind="stable")[:max_features]
     ax = _feature_axes(ax, schema, top)
     if sizes.shape[1] > 1:
-        starts = np.cumsum(sizes[top], axis=1) - sizes[top]
-        entries = [(name, class_colour(place)) for place, name in enumerate(names)]
-        places, colours = np.arange(len(top)).repeat(len(names)), [c for _, c in entries]
-        ax.barh(places, sizes[top].ravel(), left=starts.ravel(), color=colours)
-        add_legend(ax, entries, loc="lower right")
+        _stacked_bars(ax, sizes[top], names)
         label = "mean absolute SHAP value"
     else:
         for place, feature in enumerate(top.tolist()):
@@ -116,6 +119,18 @@ def shap_summary(
         title="\n".join(filter(None, [str(sample).capitalize(), _top_of(top, len(sizes))])),
     )
     return ax
+
+
+def _stacked_bars(ax: Axes, sizes: Array, names: list[str]) -> None:
+    """A line of bars for each feature. The outputs that a legend has no room for share one."""
+    entries = [(name, class_colour(place)) for place, name in enumerate(names)]
+    if len(names) > MOST_IN_LEGEND:
+        n_own = MOST_IN_LEGEND - 1
+        sizes = np.c_[sizes[:, :n_own], sizes[:, n_own:].sum(axis=1)]
+        entries[n_own:] = [(f"and {len(names) - n_own:,} more", GREY)]
+    places, starts = np.arange(len(sizes)).repeat(len(entries)), np.cumsum(sizes, axis=1) - sizes
+    ax.barh(places, sizes.ravel(), left=starts.ravel(), color=[colour for _, colour in entries])
+    add_legend(ax, entries, loc="lower right")
 
 
 def check_finite(errors: Array) -> None:

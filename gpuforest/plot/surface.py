@@ -13,8 +13,15 @@ from sklearn.base import is_outlier_detector
 
 from gpuforest.backends.workers import runs
 from gpuforest.core.elementwise import Array
+from gpuforest.core.sparse import row_bytes
 from gpuforest.inspection.conditions import class_names, clock_text, feature_name
-from gpuforest.inspection.rows import column_of, labels_of, reading_numbers, sample_of
+from gpuforest.inspection.rows import (
+    column_of,
+    labels_of,
+    reading_numbers,
+    sample_of,
+    with_settings,
+)
 from gpuforest.inspection.wording import printable
 from gpuforest.plot.canvas import axes_for, label_axes, name_ticks
 from gpuforest.plot.colours import class_colour
@@ -23,7 +30,7 @@ from gpuforest.plot.points import add_classes, draw_rows
 from gpuforest.tables.arrays import on_host
 from gpuforest.tables.schema import BOOLEAN, CLOCK_KINDS, Column, Schema, schema_of
 
-_CELLS_AT_ONCE = 2**23
+_BYTES_AT_ONCE = 2**26
 _MOST_TICKS = 20
 
 
@@ -118,9 +125,10 @@ def _spread(column: Column, values: Array) -> Array:
 
 
 def _usual_row(schema: Schema, matrix: Array) -> Array:
-    """Values that occur, since halfway between two levels there is none."""
+    """A table of one row, of values that occur: halfway between two levels there is none."""
+    is_sparse = sparse.issparse(matrix)
     usual, varying = np.zeros(matrix.shape[1]), np.arange(matrix.shape[1])
-    if sparse.issparse(matrix):  # any other column has the median 0
+    if is_sparse:  # any other column has the median 0
         is_dense = 2 * np.bincount(matrix.indices, minlength=len(usual)) >= matrix.shape[0]
         is_dense[schema.categorical] = True
         varying = varying[is_dense]
@@ -132,17 +140,16 @@ def _usual_row(schema: Schema, matrix: Array) -> Array:
         place = varying.searchsorted(feature)
         if n_known[place]:
             usual[feature] = np.bincount(rising[: n_known[place], place].astype(np.intp)).argmax()
-    return usual
+    return sparse.csr_array(usual[None]) if is_sparse else usual[None]
 
 
 def _predicted(model: Any, usual: Array, pair: list[int], across: Array, up: Array) -> Array:
     """(len(up), len(across)) labels, predictions or anomaly scores."""
     reader, parts = reading_numbers(model), []
     plane = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    for rows in runs(len(plane), max(1, _CELLS_AT_ONCE // len(usual))):
-        grid = np.tile(usual, (len(plane[rows]), 1))
-        grid[:, pair] = plane[rows]
-        is_scored = is_outlier_detector(model)
+    is_scored = is_outlier_detector(model)
+    for rows in runs(len(plane), _BYTES_AT_ONCE // row_bytes(usual)):
+        grid = with_settings(usual, pair, plane[rows])
         parts.append(-reader.score_samples(grid) if is_scored else reader.predict(grid))
     predicted = np.concatenate(parts)
     if predicted.ndim > 1:

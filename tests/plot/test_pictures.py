@@ -95,6 +95,15 @@ def test_shap_dots_and_bars_are_the_values(forest, awkward):
     assert [text.get_text() for text in ax.get_legend().get_texts()] == forest.classes_.tolist()
 
 
+def test_classes_beyond_the_legend_share_one_bar():
+    X, y = np.arange(120.0)[:, None], np.arange(120) // 3
+    model = gf.DecisionTreeClassifier().fit(X, y)
+    ax, values = plot.shap_summary(model, X), inspection.shap_values(model, X)[0]
+    *named, others = (text.get_text() for text in ax.get_legend().get_texts())
+    assert others == f"and {40 - len(named)} more"
+    assert ax.patches[-1].get_width() == pytest.approx(abs(values[..., len(named) :]).sum() / 120)
+
+
 def test_boostings_one_score_counts_against_the_first_class():
     X = np.arange(40.0)[:, None]
     model = gf.GradientBoostingClassifier(n_estimators=3).fit(X, np.where(X[:, 0] < 20, "a", "b"))

@@ -14,6 +14,7 @@ from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Forest, Scaling
 from gpuforest.core.records import Bag, Rules, Table, Target
+from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse
 from gpuforest.engine import grow
 from gpuforest.engine.categories import with_categories
 
@@ -72,7 +73,10 @@ def prepare_inputs(
     arrays = np.empty((n_rows, 0), np.uint16), np.zeros(n_features + 1, np.int64), [-np.inf]
     codes, first_code, lowest = (backend.to_device(np.asarray(x)) for x in arrays)
     table = Table(codes, first_code, lowest, lowest, categories=categories)
-    return table, Inputs(*map(backend.to_device, (X, centre, factor))), Scaling(centre, factor)
+    inputs = Inputs(*map(backend.to_device, (X, centre, factor)))
+    if is_scipy_sparse(X) and backend.device_name == "cpu":
+        inputs = inputs._replace(X=replace(inputs.X, transposed=SparseMatrix.of(X.tocsc().T)))
+    return table, inputs, Scaling(centre, factor)
 
 
 def _beside(backend: Backend, search: Search) -> Search:

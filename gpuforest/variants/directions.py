@@ -5,10 +5,11 @@ from functools import partial
 from itertools import pairwise
 
 from gpuforest.backends.array.primitives import Segments, flat, pick, sort_with_order
-from gpuforest.backends.array.proposals import Nodes, Proposal, Search
+from gpuforest.backends.array.proposals import Nodes, Proposal, Search, can_screen_bins
 from gpuforest.backends.workers import runs
 from gpuforest.core import keys
 from gpuforest.core.elementwise import Array, as_float, as_int
+from gpuforest.engine.grow import Plan
 
 # The features of some candidates: (n_candidates, n_nodes, n_terms) int64.
 Choose = Callable[[Nodes, slice], Array]
@@ -19,7 +20,7 @@ _FIRST_SINGLES = 256
 _CELLS_AT_ONCE = 2**23
 
 
-def single_features(n_pooled: int) -> tuple[Search, ...]:
+def single_features(n_pooled: int, plan: Plan) -> tuple[Search, ...]:
     """Features on their own, for nodes that no sum can split: ever more, until one can.
 
     In a wide sparse table that is most nodes, which could not afford to try every feature.
@@ -34,7 +35,8 @@ def single_features(n_pooled: int) -> tuple[Search, ...]:
     bounds = [0]
     while bounds[-1] < n_pooled:
         bounds.append(min(max(4 * bounds[-1], _FIRST_SINGLES), n_pooled))
-    return tuple(Search(partial(propose, a), b - a) for a, b in pairwise(bounds))
+    search = partial(Search, is_screened=can_screen_bins(plan.target, plan.rules))
+    return tuple(search(partial(propose, a), b - a) for a, b in pairwise(bounds))
 
 
 def random_features(n_terms: int, nodes: Nodes, lines: slice) -> Array:
@@ -54,14 +56,14 @@ def all_features(nodes: Nodes, lines: slice) -> Array:
     return nodes.pooled(xp.broadcast_to(xp.arange(nodes.n_pooled), shape))
 
 
-def random_sums(n_candidates: int, n_terms: int) -> Search:
+def random_sums(n_candidates: int, n_terms: int, plan: Plan) -> Search:
     """Breiman's: random features, with coefficients uniform on [-1, 1]."""
 
     def propose(nodes: Nodes, lines: slice) -> Proposal:
         coefficient = 2 * keys.uniform(_keys(nodes, _COEFFICIENTS, lines, n_terms)) - 1
         return Proposal(random_features(n_terms, nodes, lines), coefficient)
 
-    return Search(propose, n_candidates)
+    return Search(propose, n_candidates, is_screened=can_screen_bins(plan.target, plan.rules))
 
 
 def central_axes(choose: Choose, n_candidates: int, n_terms: int, has_classes: bool) -> Search:

@@ -54,11 +54,11 @@ class ObliqueForest(CombiningForest):
         if isinstance(self.max_features, Integral):
             n_sums = int(self.max_features)
         if self.split == "random":
-            search = random_sums(n_sums, n_terms)
+            search = random_sums(n_sums, n_terms, plan)
         else:
             choose = partial(random_features, n_terms)
             search = central_axes(choose, n_sums, n_terms, plan.target.values is None)
-        return Splitter((search, *single_features(n_features)), n_terms)
+        return Splitter((search, *single_features(n_features, plan)), n_terms)
 
 
 @documented

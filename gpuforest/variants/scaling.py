@@ -66,13 +66,18 @@ def standardising(X: Array, weights: Array | None) -> Scaling:
         weights = None
     weights = np.ones(min(n_rows, n_sampled)) if weights is None else weights / np.max(weights)
     sample, (centre, factor) = take_rows(X, rows), ranges(X).to_unit_interval()
-    for features in runs(n_features, _CELLS_AT_ONCE // 4 // len(weights)):
-        block = sample[:, features]
+    sampled = np.arange(n_features)
+    if is_scipy_sparse(sample):  # a column of zeros has the mean 0, and no deviation
+        sampled = np.unique(sample.indices)
+        centre[np.setdiff1d(np.arange(n_features), sampled, assume_unique=True)] = 0.0
+        sample = sample[:, sampled].tocsc()
+    for some in runs(len(sampled), _CELLS_AT_ONCE // 4 // len(weights)) if len(sampled) else ():
+        features, block = sampled[some], sample[:, some]
         block = block.toarray() if is_scipy_sparse(block) else on_host(block)
         mean, deviation = _moments(np.ascontiguousarray(block.T, np.float64), weights)
         centre[features] = np.where(np.isnan(mean), centre[features], mean)
         is_spread = deviation > 2.0**-1000
-        np.divide(1.0, deviation, out=factor[features], where=is_spread)
+        factor[features[is_spread]] = 1.0 / deviation[is_spread]
     return Scaling(centre, factor)
 
 

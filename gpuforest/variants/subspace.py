@@ -59,7 +59,7 @@ class RandomSubspace(CombiningForest):
     def _splitter(self, plan: Plan, n_features: int) -> Splitter:
         n_pooled = plan.rules.max_features
         central = central_axes(all_features, 1, n_pooled, plan.target.values is None)
-        return Splitter((central, *single_features(n_pooled)), n_pooled)
+        return Splitter((central, *single_features(n_pooled, plan)), n_pooled)
 
     def _scaling(self, X: Array, plan: Plan) -> Scaling | None:
         self._check_filling(X, plan.rules.max_features)

@@ -154,6 +154,28 @@ def test_one_seed_gives_one_forest(model):
     assert_array_equal(pickle.loads(pickle.dumps(fitted)).apply(sparse.csr_matrix(X)), expected)
 
 
+@pytest.mark.parametrize(
+    ("n_classes", "parameters"),
+    [
+        (2, {"min_samples_leaf": 9}),
+        (2, {"criterion": "entropy", "class_weight": {0: 0.3, 1: 1.7}}),
+        (9, {"criterion": "entropy"}),
+        (9, {"max_bins": 8}),
+        (0, {"max_features": 5}),
+    ],
+)
+def test_screening_the_sums_changes_no_split(n_classes, parameters, monkeypatch):
+    rng, X = np.random.default_rng(1), table(700)[0] ** 5
+    y = X[:, 0].clip(-2, 2) + rng.normal(size=700)
+    X[X < 0], X[rng.random(X.shape) < [0, 0, 0, 0.1, 0.6, 1]] = 0, np.nan
+    kind = ObliqueForestClassifier if n_classes else ObliqueForestRegressor
+    y = y.argsort().argsort() * n_classes // 700 if n_classes else y
+    model = kind(2, max_depth=9, random_state=0, device="cpu", **parameters)
+    expected = clone(model).set_params(backend="array").fit(X, y).apply(X)
+    monkeypatch.setattr("gpuforest.backends.numba.screen_bins._VALUES_AT_ONCE", 2000)
+    assert_array_equal(model.fit(X, y).apply(X), expected)
+
+
 @pytest.mark.emulator
 @pytest.mark.parametrize("model", SUMMING[:4], ids=repr)
 def test_a_gpu_grows_the_same_forest(model, monkeypatch):

@@ -10,10 +10,11 @@ from gpuforest.core.elementwise import Array, as_float, as_int
 from gpuforest.core.records import Rules
 
 RANDOM_CUTS = -2  # the number of their key under a node's, which no splitter uses
-_ROWS_PER_BIN = 8  # finer bins cost time, and gain next to nothing along a rough direction
-_N_PROBES = 8  # values that show where the bulk of a node lies
-_REACH = 3  # how far bins go beyond the middle of the probes, in widths of that middle
-_NARROWEST = 2.0**-1000  # a range by which the number of bins can still be divided
+ROWS_PER_BIN = 8  # finer bins cost time, and gain next to nothing along a rough direction
+N_PROBES = 8  # values that show where the bulk of a node lies
+REACH = 3  # how far bins go beyond the middle of the probes, in widths of that middle
+NARROWEST = 2.0**-1000  # a range by which the number of bins can still be divided
+BIN_MARGIN = 2.0**-20  # keeps the highest value in the last bin
 
 
 class Binned(NamedTuple):
@@ -66,15 +67,15 @@ def _even_bins(
 ) -> Array:
     """Outliers go into the end bins, or they would crowd all other values into one."""
     xp, top = nodes.xp, highest
-    if is_probed := int(xp.max(nodes.size)) > _N_PROBES:
+    if is_probed := int(xp.max(nodes.size)) > N_PROBES:
         lowest, highest = _bulk(nodes, values, is_missing, lowest, highest)
-    n_bins = as_float(xp.clip(nodes.size // _ROWS_PER_BIN, rules.small_node_bins, rules.max_bins))
+    n_bins = as_float(xp.clip(nodes.size // ROWS_PER_BIN, rules.small_node_bins, rules.max_bins))
     if is_probed and xp.any(highest < top):
         values = xp.minimum(values, nodes.spread(highest))
     places = values - nodes.spread(lowest)
     if is_probed:
         places.clip(0, None, out=places)
-    places *= nodes.spread((n_bins - 2.0**-20) / xp.maximum(highest - lowest, _NARROWEST))
+    places *= nodes.spread((n_bins - BIN_MARGIN) / xp.maximum(highest - lowest, NARROWEST))
     return xp.astype(places, xp.int32)
 
 
@@ -83,11 +84,11 @@ def _bulk(
 ) -> tuple[Array, Array]:
     """The part of each range that is not far from most values."""
     xp = nodes.xp
-    entry = nodes.start[:, None] + nodes.size[:, None] * xp.arange(_N_PROBES) // _N_PROBES
+    entry = nodes.start[:, None] + nodes.size[:, None] * xp.arange(N_PROBES) // N_PROBES
     probes, is_gap = (xp.take(x, entry, axis=1) for x in (values, is_missing))
     probes = xp.sort(probes, axis=-1, stable=False)  # gaps hold the highest value
-    n_seen = _N_PROBES - xp.sum(as_int(is_gap), axis=-1)
-    first = xp.reshape(xp.arange(n_seen.size), n_seen.shape) * _N_PROBES
+    n_seen = N_PROBES - xp.sum(as_int(is_gap), axis=-1)
+    first = xp.reshape(xp.arange(n_seen.size), n_seen.shape) * N_PROBES
     low, high = probes[..., 1], pick(probes, first + xp.maximum(n_seen - 2, 0))
-    reach = xp.where((low < high) & (nodes.size > _N_PROBES), _REACH * (high - low), xp.inf)
+    reach = xp.where((low < high) & (nodes.size > N_PROBES), REACH * (high - low), xp.inf)
     return xp.maximum(lowest, low - reach), xp.minimum(highest, high + reach)

@@ -11,7 +11,9 @@ from typing import NamedTuple
 from gpuforest.backends.array.primitives import Segments, pick
 from gpuforest.backends.array.weigh import Amounts
 from gpuforest.backends.workers import Workers
+from gpuforest.core.codes import EXACT_BINS
 from gpuforest.core.combinations import Inputs
+from gpuforest.core.criteria import ABSOLUTE_ERROR, POISSON
 from gpuforest.core.elementwise import Array, as_int
 from gpuforest.core.forest import Combinations
 from gpuforest.core.records import Level, Rules, Target
@@ -75,13 +77,20 @@ class Search(NamedTuple):
     applies: Callable[[Nodes], Array] | None = None  # (n_nodes,) bool; it sees the plan's target
     objective: Objective | None = None
     n_reads: int = 0  # values of each row that `propose` holds at once, to bound its memory
-    # Whether a backend's `Screen` may pick the best candidate. That takes random cuts on a dense X
-    # without gaps, no limit on leaves, and the entropy of two classes or two squared errors.
+    # Whether a backend's `Screen` may pick the best candidate. That takes `can_screen_bins`; or
+    # random cuts on a dense X without gaps, no limit on leaves, and the entropy of two classes or
+    # two squared errors.
     is_screened: bool = False
 
 
 # From nodes, their candidates and the numbers of those, to the place of each node's best.
 Screen = Callable[[Nodes, Combinations, slice, Rules, Workers], Array]
+
+
+def can_screen_bins(target: Target, rules: Rules) -> bool:
+    is_rare = rules.criterion in (POISSON, ABSOLUTE_ERROR) or rules.min_weight_fraction
+    is_binned = rules.max_bins != EXACT_BINS and not rules.n_random_cuts
+    return is_binned and target.n_targets == 1 and not is_rare
 
 
 class Splitter(NamedTuple):

@@ -31,9 +31,22 @@ def combine(
         "coefficient": np.ascontiguousarray(terms.coefficient, np.float32),
     }
     sizes = {"n_lines": len(values), "n_nodes": nodes.n_segments, "n_terms": terms.n_terms}
-    compute = _combine_stored if isinstance(inputs.X, SparseMatrix) else _combine
-    compute(Frame(**arrays, **sizes, values=values, x=np.empty(_BLOCK)), source_of(inputs))
+    job = Frame(**arrays, **sizes, values=values, x=np.empty(_BLOCK))
+    if isinstance(inputs.X, SparseMatrix):
+        _combine_stored(job, source_of(inputs), _columns(inputs.X))
+    else:
+        _combine(job, source_of(inputs))
     return values
+
+
+def _columns(X: SparseMatrix) -> Frame:
+    assert X.transposed is not None
+    return Frame(
+        start=X.transposed.row_start,
+        rows=X.transposed.columns,
+        reader=np.zeros(X.shape[0], np.int32),
+        cells_per_row=2 * X.values.size // X.shape[0],  # to spread and to clear
+    )
 
 
 def find_leaves(forest: Forest, X: Array, trees: slice, workers: Workers) -> Array:
@@ -197,16 +210,40 @@ def _combine(job: Frame, source: Frame) -> None:
 
 
 @kernel
-def _combine_stored(job: Frame, source: Frame) -> None:
+def _combine_stored(job: Frame, source: Frame, columns: Frame) -> None:
+    """Most rows store none of a node's features, and so have the values of a row of zeros."""
     n_entries = job.bounds[job.n_nodes]
     for node in range(job.n_nodes):
-        for entry in range(job.bounds[node], job.bounds[node + 1]):
-            tree, row = job.tree[node], job.rows[entry]
-            _spread(source, row, True)
-            for line in range(job.n_lines):
-                first = (line * job.n_nodes + node) * job.n_terms
-                job.values[line * n_entries + entry] = _value(source, job, first, tree, row)
-            _spread(source, row, False)
+        start, stop, tree = job.bounds[node], job.bounds[node + 1], job.tree[node]
+        are_marked = _mark_rows(job, columns, node)
+        for line in range(job.n_lines if are_marked else 0):
+            of_zeros = _value(source, job, (line * job.n_nodes + node) * job.n_terms, tree, 0)
+            for entry in range(start, stop):
+                job.values[line * n_entries + entry] = of_zeros
+        for entry in range(start, stop):
+            row = job.rows[entry]
+            if columns.reader[row] == node + 1 or not are_marked:
+                _spread(source, row, True)
+                for line in range(job.n_lines):
+                    first = (line * job.n_nodes + node) * job.n_terms
+                    job.values[line * n_entries + entry] = _value(source, job, first, tree, row)
+                _spread(source, row, False)
+
+
+@inlined
+def _mark_rows(job: Frame, columns: Frame, node: int) -> bool:
+    """Give the node's number to the rows that store one of its features, unless those are many."""
+    n_left = (job.bounds[node + 1] - job.bounds[node]) * columns.cells_per_row
+    for line in range(job.n_lines):
+        first = (line * job.n_nodes + node) * job.n_terms
+        for term in range(first, first + job.n_terms):
+            start, stop = columns.start[job.feature[term]], columns.start[job.feature[term] + 1]
+            n_left -= stop - start
+            if n_left < 0:
+                return False
+            for cell in range(start, stop):
+                columns.reader[columns.rows[cell]] = node + 1
+    return True
 
 
 @inlined

@@ -11,23 +11,26 @@ from gpuforest.backends.array.scores import entropy_terms
 from gpuforest.backends.numba.combine import raw, source_of
 from gpuforest.backends.numba.compile import inlined, kernel
 from gpuforest.backends.numba.frame import Frame
+from gpuforest.backends.numba.screen_bins import ends, screen_bins
 from gpuforest.backends.workers import Workers
 from gpuforest.core.codes import between
 from gpuforest.core.combinations import scaled
 from gpuforest.core.criteria import ENTROPY, entropy_term, mean_score
-from gpuforest.core.elementwise import Array, float_bits, float_from_bits
+from gpuforest.core.elementwise import Array
 from gpuforest.core.forest import Combinations
 from gpuforest.core.keys import derive, derive_for, uniform
 from gpuforest.core.records import Rules
 
 _KEPT_VALUES = 2**21  # of a node's columns, each gathered once while there is room
-_LOW, _MAGNITUDE = 2**32 - 1, 2**63 - 1
+_LOW = 2**32 - 1
 
 
 def screen(
     group: Nodes, terms: Combinations, lines: slice, rules: Rules, workers: Workers
 ) -> Array:
     """For each node, the place among `lines` of its first best candidate."""
+    if not rules.n_random_cuts:
+        return screen_bins(group, terms, rules, workers)
     amounts, n_features = group.amounts, group.inputs.X.shape[1]
     sums, largest = amounts.weight * amounts.value, int(amounts.nodes.size.max())
     if by_classes := rules.criterion == ENTROPY:  # both classes in one sum
@@ -78,7 +81,7 @@ def _screen(job: Frame, source: Frame) -> None:
             if job.stop[0]:
                 return
             _compute(job, source, node, line, n_slots)
-            lowest, highest = _ends(job, n)
+            lowest, highest = ends(job.values, n)
             key = derive(job.key[node], job.first_line + line)
             for cut in range(job.n_cuts if lowest < highest else 0):
                 threshold = between(lowest, highest, uniform(derive(key, cut)))
@@ -103,21 +106,6 @@ def _compute(job: Frame, source: Frame, node: int, line: int, n_slots: int) -> N
         for row in range(n):
             before = job.values[row] if term > first else 0.0
             job.values[row] = before + coefficient * job.kept[at + row]
-
-
-@inlined
-def _ends(job: Frame, n: int) -> tuple[float, float]:
-    """By integers that order as the values do, since only their loop runs on vectors."""
-    lowest, highest = _MAGNITUDE, -_MAGNITUDE
-    for row in range(n):
-        rank = _in_order(float_bits(job.values[row]))
-        lowest, highest = min(lowest, rank), max(highest, rank)
-    return float_from_bits(_in_order(lowest)), float_from_bits(_in_order(highest))
-
-
-@inlined
-def _in_order(bits: int) -> int:
-    return bits ^ (bits >> 63) & _MAGNITUDE
 
 
 @inlined

@@ -85,7 +85,7 @@ def quality_line(case: Quality, options: argparse.Namespace) -> list[str]:
             X, y, test_size=TEST_SHARE, random_state=seed, stratify=strata
         )
         for side, model in enumerate((plain, ours)):
-            model = _with(clone(model), random_state=seed)
+            model = with_known(clone(model), random_state=seed)
             model = case.wrap(model) if case.wrap and side else model
             seconds[side, seed] = _seconds(model.fit, X_fit, y_fit)
             scores[side, seed] = case.metric.measure(model, X_test, y_test)
@@ -149,10 +149,10 @@ def _plain(y: Any, n_trees: int, options: argparse.Namespace) -> Any:
 
 def _made(cls: type, n_trees: int, options: argparse.Namespace, parameters: dict[str, Any]) -> Any:
     common = {"n_estimators": n_trees, "n_jobs": options.threads, "device": options.device}
-    return _with(cls(), random_state=0, **common).set_params(**parameters)
+    return with_known(cls(), random_state=0, **common).set_params(**parameters)
 
 
-def _with(model: Any, **parameters: Any) -> Any:
+def with_known(model: Any, **parameters: Any) -> Any:
     """With those of the parameters that it has."""
     known = model.get_params()
     return model.set_params(**{name: x for name, x in parameters.items() if name in known})

@@ -12,39 +12,11 @@ code is 1 if a speed target is missed.
 import argparse
 import sys
 
-from benchmarks import (
-    computed_variants,
-    multiway_variants,
-    oblique_variants,
-    report,
-    reweighted_variants,
-)
+from benchmarks import report
 from benchmarks.machine import count_cores, describe_machine
 from benchmarks.options import add_common_options, existing_folder, positive_integer
-from benchmarks.variant_trials import (
-    QUALITY_COLUMNS,
-    SPEED_COLUMNS,
-    Quality,
-    Speed,
-    quality_line,
-    speed_line,
-)
-
-# For example Quality("BalancedRandomForestClassifier", "oil_spill", BALANCED).
-QUALITY: list[Quality] = [
-    *multiway_variants.QUALITY,
-    *oblique_variants.QUALITY,
-    *reweighted_variants.QUALITY,
-    *computed_variants.QUALITY,
-]
-
-# For example Speed("ObliqueForestClassifier", 20). A peer imports its package when it is made.
-SPEED: list[Speed] = [
-    *multiway_variants.SPEED,
-    *oblique_variants.SPEED,
-    *reweighted_variants.SPEED,
-    *computed_variants.SPEED,
-]
+from benchmarks.variant_cases import QUALITY, SPEED
+from benchmarks.variant_trials import QUALITY_COLUMNS, SPEED_COLUMNS, quality_line, speed_line
 
 TABLES = {
     "quality": (QUALITY, QUALITY_COLUMNS, quality_line),

@@ -47,7 +47,7 @@ class ArrayBackend:
     """See `backends/protocol.py`."""
 
     device_name = "cpu"
-    batch_rows = 2**17  # enough that a level's arrays outweigh the calls that make them
+    batch_rows = 2**19  # enough that a level's arrays outweigh the calls that make them
     screen: Screen | None = None
 
     def __init__(self, n_threads: int = 0, xp: Any = numpy_namespace) -> None:
@@ -96,7 +96,8 @@ class ArrayBackend:
         return self.batch_rows // max(n_entries, n_rows // 16)
 
     def rows_per_chunk(self, forest: Forest, X: Array) -> int:
-        return 2**16
+        # Few enough that they stay in the cache while tree after tree reads them.
+        return 2**14 if is_scipy_sparse(X) else min(2**14, max(256, 2**22 // X.shape[1]))
 
     def encode(self, X: Array, max_codes: int) -> Table:
         if not is_scipy_sparse(X):

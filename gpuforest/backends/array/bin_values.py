@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from gpuforest.backends.array.candidates import MISSING_BIN
 from gpuforest.backends.array.primitives import Segments, flat, pick
+from gpuforest.backends.array.scan import MISSING_BIN
 from gpuforest.core import keys
 from gpuforest.core.codes import EXACT_BINS, between
 from gpuforest.core.elementwise import Array, as_float, as_int

@@ -11,16 +11,22 @@ from typing import NamedTuple
 from array_api_compat import array_namespace
 
 from gpuforest.backends.array.gather import Reader
-from gpuforest.backends.array.primitives import Segments, is_on_host, pick, scatter, true_places
+from gpuforest.backends.array.primitives import (
+    Segments,
+    is_on_host,
+    pick,
+    scatter,
+    sorting_order,
+)
+from gpuforest.backends.array.scan import MISSING_BIN
 from gpuforest.backends.array.weigh import Amounts
 from gpuforest.backends.workers import runs
-from gpuforest.core import keys
+from gpuforest.core import keys, records
 from gpuforest.core.codes import MISSING, between, bin_shift
 from gpuforest.core.elementwise import Array, as_int, indexable
 from gpuforest.core.records import LOOKS_PER_CANDIDATE, Bag, Level, Rules, Table
 
-NO_CODE = 2**31 - 1  # no code is above it
-MISSING_BIN = -1  # values fill the bins from 0 up
+NO_CODE = 2**31 - 1  # no code is above it, and it has every bit of each
 
 # A CPU wants a group's arrays in its cache, and a GPU wants few launches.
 HOST_CODES_AT_ONCE, DEVICE_CODES_AT_ONCE = 2**17, 2**22
@@ -41,13 +47,28 @@ class Looks(NamedTuple):
 class Candidates(NamedTuple):
     """Looks of a group of nodes, in each node's order."""
 
-    node: Array  # (n_nodes,) int64; within the level
+    node: Array  # (n_nodes,) int64; within the group
     amounts: Amounts
     looks: Looks
     taken: Array  # (n_looks, n_nodes) bool; the look is one of the node's candidates
 
 
-def look_at(reader: Reader, nodes: Segments, rows: Array, tree: Array, feature: Array) -> Looks:
+def by_size(level: Level) -> Level:
+    """Nodes of like size are then scanned together, in the way that suits that size."""
+    return records.select(level, sorting_order(as_int(level.stop - level.start)))
+
+
+def codes_at_once(beside: Array) -> int:
+    return HOST_CODES_AT_ONCE if is_on_host(beside) else DEVICE_CODES_AT_ONCE
+
+
+def groups(size: Array, n_rows: int) -> list[slice]:
+    """Runs of nodes that hold about `n_rows` rows, or one larger node."""
+    stretch = array_namespace(size).cumulative_sum(size) // max(1, n_rows)
+    return [slice(*run) for run in pairwise(indexable(Segments.of_equal(stretch).bounds).tolist())]
+
+
+def _look_at(reader: Reader, nodes: Segments, rows: Array, tree: Array, feature: Array) -> Looks:
     xp, codes = nodes.xp, reader.codes(nodes, rows, tree, feature)
     lowest, highest = nodes.min(codes), nodes.max(codes)
     varies, has_missing = lowest != highest, bool(xp.any(lowest == MISSING))
@@ -59,7 +80,7 @@ def look_at(reader: Reader, nodes: Segments, rows: Array, tree: Array, feature: 
 def find_candidates(
     reader: Reader, bag: Bag, rules: Rules, level: Level, amounts: Amounts
 ) -> Iterator[Candidates]:
-    """Walk the feature order of the impure nodes, a few features at a time.
+    """Walk the feature order of a group's impure nodes, a few features at a time.
 
     A node takes the first `max_features` that vary in it. It looks at no more than
     LOOKS_PER_CANDIDATE times that many, but always on until one varies.
@@ -67,32 +88,31 @@ def find_candidates(
     xp = amounts.nodes.xp
     n_pooled = reader.table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]
     max_looks = LOOKS_PER_CANDIDATE * rules.max_features
-    at_once = HOST_CODES_AT_ONCE if is_on_host(level.key) else DEVICE_CODES_AT_ONCE
-    at_once *= 2 if rules.n_random_cuts else 1  # which keep fewer arrays
-    n_found = xp.zeros(level.n_nodes, dtype=xp.int64)
+    n_found = as_int(amounts.is_pure) * rules.max_features
 
     def search(node: Array, first_look: int, n_looks: int) -> Iterator[Candidates]:
-        group, tree = amounts.of_nodes(node), level.tree[node]
-        for run in runs(n_looks, 2 * at_once // group.nodes.n_elements):
+        group, tree = amounts.of_nodes(node) if first_look else amounts, level.tree[node]
+        for run in runs(n_looks, 4 * codes_at_once(node) // group.nodes.n_elements):
             look = xp.arange(first_look + run.start, first_look + run.stop)[:, None]
             feature = _features(bag, level, node, look, n_pooled)
-            looks = look_at(reader, group.nodes, group.rows, tree, feature)
-            n_varied = n_found[node] + xp.cumulative_sum(as_int(looks.varies), axis=0)
-            n_allowed = xp.where(look < max_looks, xp.full_like(look, rules.max_features), 1)
-            taken = looks.varies & (n_varied <= n_allowed)
+            looks = _look_at(reader, group.nodes, group.rows, tree, feature)
+            taken = looks.varies & (n_found[node] < rules.max_features)
+            if first_look + run.stop > rules.max_features:  # or no node can have too many yet
+                n_varied = n_found[node] + xp.cumulative_sum(as_int(taken), axis=0)
+                quota = xp.full_like(look, rules.max_features)
+                taken &= n_varied <= xp.where(look < max_looks, quota, 1)
             n_taken = xp.sum(as_int(taken), axis=0)
             scatter(n_found, node, n_found[node] + n_taken)
             if most_taken := int(xp.max(n_taken)):
                 yield _without_idle_looks(Candidates(node, group, looks, taken), most_taken)
 
-    looking, n_looked = true_places(~amounts.is_pure), 0
+    looking, n_looked = xp.arange(level.n_nodes), 0
     while looking.shape[0] and n_looked < n_pooled:
         size, n_looks = amounts.nodes.size[looking], max(rules.max_features, n_looked)
         if 0 < n_looked < max_looks and is_on_host(size):
             n_looks = _fewer_looks(n_looks, size, rules.max_features - n_found[looking])
         n_looks = min(n_looks, n_pooled - n_looked)
-        for node in groups(looking, size, max(1, at_once // n_looks)):
-            yield from search(node, n_looked, n_looks)
+        yield from search(looking, n_looked, n_looks)
         n_looked += n_looks
         looking = looking[n_found[looking] < (rules.max_features if n_looked < max_looks else 1)]
 
@@ -106,13 +126,6 @@ def _fewer_looks(n_looks: int, size: Array, n_wanted: Array) -> int:
     n_rows = int(xp.sum(size))
     fewer = max(2 * int(xp.sum(size * n_wanted)) // n_rows, n_looks // 4)
     return fewer if (n_looks - fewer) * n_rows > HOST_CODES_AT_ONCE else n_looks
-
-
-def groups(node: Array, size: Array, n_rows: int) -> Iterator[Array]:
-    """Runs of nodes that hold about `n_rows` rows, or one larger node."""
-    stretch = array_namespace(size).cumulative_sum(size) // n_rows
-    for start, stop in pairwise(indexable(Segments.of_equal(stretch).bounds).tolist()):
-        yield node[start:stop]
 
 
 def _features(bag: Bag, level: Level, node: Array, look: Array, n_pooled: int) -> Array:
@@ -147,23 +160,24 @@ def _without_idle_looks(found: Candidates, n_kept: int) -> Candidates:
     is_idle = as_int(xp.permute_dims(~found.taken, (1, 0)))
     look = xp.permute_dims(xp.argsort(is_idle, axis=1, stable=True)[:, :n_kept], (1, 0))
     cell = look * nodes.n_segments + xp.arange(nodes.n_segments)
-    codes = pick(looks.codes, nodes.spread(look * nodes.n_elements) + xp.arange(nodes.n_elements))
+    (codes,) = nodes.on_lines(look, looks.codes)
     kept = Looks._make([*(pick(x, cell) for x in looks[:4]), codes, looks.has_missing])
     return found._replace(looks=kept, taken=pick(found.taken, cell))
 
 
 def bin_codes(table: Table, rules: Rules, nodes: Segments, key: Array, looks: Looks) -> Array:
-    """The int32 bin of each code. With random cuts, that is the number of them below its value."""
+    """The bin of each code. With random cuts, that is the number of them below its value."""
     xp = nodes.xp
     if rules.n_random_cuts:
-        thresholds = random_thresholds(table, rules, key, looks)
+        thresholds = random_thresholds(table, rules, key, *looks[:3])
         if nodes.n_elements >= _ROWS_PER_SEARCH * rules.n_random_cuts * nodes.n_segments:
             values, thresholds = looks.codes, (_code_at(table, looks, x) for x in thresholds)
         else:
             values = pick(table.lowest, nodes.spread(_code_base(table, looks)) + looks.codes)
-        bins = xp.astype(values > nodes.spread(next(thresholds)), xp.int32)
+        dtype = xp.int8 if rules.n_random_cuts < 100 else xp.int32
+        bins = xp.astype(values > nodes.spread(next(thresholds)), dtype)
         for threshold in thresholds:
-            bins += xp.astype(values > nodes.spread(threshold), xp.int32)
+            bins += xp.astype(values > nodes.spread(threshold), dtype)
     else:
         bins, span = looks.codes - nodes.spread(looks.lowest), looks.highest - looks.lowest
         if int(xp.max(span)) >= min(rules.small_node_bins, rules.max_bins):
@@ -173,11 +187,13 @@ def bin_codes(table: Table, rules: Rules, nodes: Segments, key: Array, looks: Lo
     return xp.where(looks.codes == MISSING, MISSING_BIN, bins) if looks.has_missing else bins
 
 
-def random_thresholds(table: Table, rules: Rules, key: Array, looks: Looks) -> Iterator[Array]:
-    """For each of the rules' random cuts, the (n_looks, n_nodes) thresholds."""
-    base = _code_base(table, looks)
-    low, high = pick(table.lowest, base + looks.lowest), pick(table.lowest, base + looks.highest)
-    first_key = keys.derive(key, keys.FIRST_CUT + looks.feature)
+def random_thresholds(
+    table: Table, rules: Rules, key: Array, feature: Array, lowest: Array, highest: Array
+) -> Iterator[Array]:
+    """For each of the rules' random cuts, the threshold of each look between two codes."""
+    base = pick(table.first_code, feature) - 1
+    low, high = pick(table.lowest, base + lowest), pick(table.lowest, base + highest)
+    first_key = keys.derive(key, keys.FIRST_CUT + feature)
     yield between(low, high, keys.uniform(first_key))
     for draw in range(1, rules.n_random_cuts):
         yield between(low, high, keys.uniform(keys.derive_for(first_key, draw)))

@@ -4,21 +4,20 @@ from typing import NamedTuple
 
 from array_api_compat import array_namespace
 
-from gpuforest.backends.array import candidates
 from gpuforest.backends.array.bin_values import bin_values
 from gpuforest.backends.array.bounds import no_bounds
-from gpuforest.backends.array.candidates import MISSING_BIN, Candidates, Looks
+from gpuforest.backends.array.candidates import by_size, codes_at_once, groups
+from gpuforest.backends.array.partition import entries_of, move_rows, splits_at
 from gpuforest.backends.array.primitives import (
     Segments,
-    is_on_host,
+    keep_freed_memory,
     pick,
     scatter,
-    sorting_order,
     true_places,
 )
 from gpuforest.backends.array.proposals import Combine, Nodes, Objective, Screen, Search, Splitter
-from gpuforest.backends.array.scan import Limits, best_cuts
-from gpuforest.backends.array.split import move_rows, open_children
+from gpuforest.backends.array.scan import MISSING_BIN, Limits, Lines, best_cuts
+from gpuforest.backends.array.split import open_children
 from gpuforest.backends.array.weigh import weigh
 from gpuforest.backends.workers import Workers, runs
 from gpuforest.core import records
@@ -60,6 +59,7 @@ class ComputedGrower:
         self.target, self.bag, self.rules, self.workers = target, bag, rules, workers
         self.xp, self._combine, self._screen = array_namespace(bag.entries), combine, screen
         self._found = [records.allocate(self.xp, records.SPLITS_DTYPES, 0)]
+        keep_freed_memory()
         self._terms = [Combinations(*self._no_splits(0)[-2:])]
         # By position, the values of each node's best; None if some search sees only some rows.
         self._values: Array | None = None
@@ -67,7 +67,7 @@ class ComputedGrower:
             self._values = self.xp.empty(bag.entries.shape[0], dtype=self.xp.float64)
 
     def split_level(self, level: Level) -> Level:
-        xp, level = self.xp, records.select(level, sorting_order(as_int(level.stop - level.start)))
+        xp, level = self.xp, by_size(level)
         best = self._no_splits(level.n_nodes)
         for search in self.splitter.searches:
             self._search(search, level, true_places(best.score == -xp.inf), best)
@@ -109,12 +109,11 @@ class ComputedGrower:
         nodes = self._weighed(objective, level, node)
         if not (impure := true_places(~nodes.amounts.is_pure)).shape[0]:
             return
-        on_host, n_lines = is_on_host(node), max(search.n_candidates, search.n_reads)
-        at_once = candidates.HOST_CODES_AT_ONCE if on_host else candidates.DEVICE_CODES_AT_ONCE
+        at_once, n_lines = codes_at_once(node), max(search.n_candidates, search.n_reads)
         screen = self._screen if search.is_screened else None
         # A screen holds each candidate once for a node, and not for each of its rows.
         sizes = self.xp.ones_like(impure) if screen else nodes.amounts.nodes.size[impure]
-        for some in candidates.groups(impure, sizes, max(1, 2 * at_once // n_lines)):
+        for some in (impure[group] for group in groups(sizes, 2 * at_once // n_lines)):
             amounts = nodes.amounts.of_nodes(some)
             group = nodes._replace(level=records.select(nodes.level, some), amounts=amounts)
             n_held = amounts.nodes.n_segments if screen else amounts.nodes.n_elements
@@ -130,14 +129,13 @@ class ComputedGrower:
             scatter(self._values, won.count_from(group.level.start[node]), values)
 
     def _weighed(self, objective: Objective, level: Level, node: Array) -> Nodes:
-        nodes = Segments.of_sizes(level.stop[node] - level.start[node])
-        entries = pick(self.bag.entries, nodes.count_from(level.start[node]))
+        level = records.select(level, node)
+        nodes, entries = entries_of(self.bag, level)
         if objective.counted is not None:
             is_counted = pick(objective.counted, entries & ROW_MASK)
             # A node's first row stands in where it has none: alone, it is pure.
             scatter(is_counted, nodes.start[nodes.sum(is_counted) == 0], True)
             entries, nodes = entries[is_counted], Segments.of_sizes(nodes.sum(is_counted))
-        level = records.select(level, node)
         amounts = weigh(objective.target, self.bag, objective.criterion, entries, nodes, level.tree)
         return Nodes(level, amounts, self.inputs, self.bag.feature_pool, self._combine)
 
@@ -160,27 +158,20 @@ class ComputedGrower:
         binned = bin_values(rules, nodes, group.level.key, numbers, values, proposal.threshold)
         if not xp.any(binned.varies):
             return None
-        line = xp.arange(values.shape[0])[:, None] + xp.zeros(nodes.n_segments, dtype=xp.int64)
-        looks = Looks(line, None, None, binned.varies, None, binned.has_missing)
         tree_weight = self.bag.tree_weight[as_int(group.level.tree)]
         least_weight = rules.min_weight_fraction * tree_weight * amounts.weight_scale
-        cuts = best_cuts(
-            objective.target,
-            rules,
-            Candidates(None, amounts, looks, binned.varies),
-            binned.bins,
-            Limits(least_weight, *no_bounds(xp, nodes.n_segments)),
-        )
+        lines = Lines(binned.bins, binned.varies, binned.has_missing)
+        limits = Limits(least_weight, *no_bounds(xp, nodes.n_segments))
+        cuts = best_cuts(objective.target, rules, amounts, lines, limits)
 
-        cell = nodes.spread(cuts.feature * nodes.n_elements) + xp.arange(nodes.n_elements)
-        bins, values = pick(binned.bins, cell), pick(values, cell)
-        won = cuts.feature * nodes.n_segments + xp.arange(nodes.n_segments)
+        bins, values = nodes.on_lines(cuts.line, binned.bins, values)
+        won = cuts.line * nodes.n_segments + xp.arange(nodes.n_segments)
         is_left = (bins != MISSING_BIN) & (bins <= nodes.spread(cuts.last_left_bin))
         edge = nodes.max(xp.where(is_left, values, -xp.inf))
         threshold = xp.full(nodes.n_segments, xp.nan, dtype=xp.float64)
         if binned.cuts is not None:
             cut = xp.clip(cuts.last_left_bin, 0, binned.cuts.shape[0] - 1)
-            drawn = pick(binned.cuts, cut * line.size + won)
+            drawn = pick(binned.cuts, cut * binned.varies.size + won)
             threshold = xp.where(drawn >= edge, drawn, threshold)
         gain = real_gain(cuts.gain, amounts.weight_scale, amounts.target_scale)
         kept = (xp.take(xp.reshape(x, (-1, terms.n_terms)), won, axis=0) for x in terms)
@@ -188,37 +179,21 @@ class ComputedGrower:
 
     def _partition(self, level: Level, best: Best) -> Splits:
         """By the very values and thresholds that a prediction will compare."""
-        xp, nodes = self.xp, Segments.of_sizes(level.stop - level.start)
-        positions = nodes.count_from(level.start)
-        entries = pick(self.bag.entries, positions)
+        xp, (nodes, entries) = self.xp, entries_of(self.bag, level)
         if self._values is None:
             terms = Combinations(best.feature[None, ...], best.coefficient[None, ...])
             values = self._combine(self.inputs, nodes, entries & ROW_MASK, level.tree, terms)[0, :]
         else:
-            values = pick(self._values, positions)
+            values = pick(self._values, nodes.count_from(level.start))
         beyond = nodes.min(xp.where(values > nodes.spread(best.edge), values, xp.inf))
         midway = xp.where(beyond < xp.inf, between(best.edge, beyond, 0.5), xp.inf)
         threshold = xp.where(xp.isnan(best.threshold), midway, best.threshold)
         is_missing = xp.isnan(values)
         goes_left = values <= nodes.spread(threshold)
         goes_left |= is_missing & nodes.spread(best.missing_left)
-        n_left = move_rows(self.bag, level, nodes, entries, goes_left)[0].size
-        ones = xp.ones(level.n_nodes, dtype=xp.int32)
-        return Splits(
-            start=level.start,
-            cut=level.start + xp.astype(n_left, xp.int32),
-            stop=level.stop,
-            tree=level.tree,
-            left_turns=level.left_turns,
-            feature=best.feature[:, 0],
-            last_left_code=ones,
-            first_right_code=ones,
-            missing_left=xp.where(
-                nodes.sum(is_missing) > 0, best.missing_left, 2 * n_left > nodes.size
-            ),
-            drawn=threshold,
-            gain=xp.astype(best.gain, xp.float32),
-        )
+        cut = move_rows(self.bag, level, nodes, entries, xp.astype(goes_left, xp.int32))
+        feature, saw_missing = best.feature[:, 0], nodes.sum(is_missing) > 0
+        return splits_at(level, cut, feature, best.gain, best.missing_left, saw_missing, threshold)
 
 
 def _take(record: records.Record, which: Array) -> records.Record:

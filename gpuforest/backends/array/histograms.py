@@ -1,11 +1,14 @@
 """Sums over the left side of every cut of a group of nodes.
 
-There are two ways to the same sums. Where nodes have more rows than bins, rows are added into the
-bins, and there is a cut after each bin. Elsewhere rows are sorted by bin, and there is a cut after
-each row. Either way the cuts form a matrix, with a line for each look.
+There are three ways to the same sums, and each lays its cuts out in an array of its own shape.
+Where nodes have more rows than bins, rows are added into the bins, and there is a cut after each.
+Elsewhere rows are sorted by bin, and there is a cut after each row. A few bins, as of random cuts,
+need no array of cuts for each node at all.
 """
 
 from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
 
 from gpuforest.backends.array.primitives import (
     Segments,
@@ -18,92 +21,165 @@ from gpuforest.backends.array.primitives import (
 )
 from gpuforest.core.elementwise import Array, as_int
 
+_ROWS_PER_RARE_ROW = 6
+
 Term = Callable[[Array], Array]
 
 
-class DenseHistogram:
-    """The cut after an empty bin repeats the one before, and so never wins."""
+class Terms(NamedTuple):
+    """Sums over the classes of a term of their weight."""
+
+    left: Array  # for each cut
+    right: Array
+    whole: Array  # (n_nodes,)
+
+
+class Winners(NamedTuple):
+    """The cut of each node's highest score: the earliest line, then bin. All are (n_nodes,)."""
+
+    place: Array  # in the flat array of cuts
+    line: Array
+    last_left_bin: Array
+
+
+class FewBinHistogram:
+    """Cuts are (n_bins - 1, n_lines, n_nodes), so what nodes or lines have is only broadcast."""
 
     def __init__(self, nodes: Segments, bins: Array, n_bins: int) -> None:
-        xp, self._nodes, self._bins = nodes.xp, nodes, bins
-        self.cuts = Segments(xp.arange(nodes.n_segments + 1) * n_bins)  # of each node
-        self.bin = (xp.arange(self.cuts.n_elements) % n_bins)[None, :]  # the last on the left
+        self._nodes, self._bins, self._n_bins = nodes, bins, n_bins
+        self.bin = nodes.xp.arange(n_bins - 1)[:, None, None]  # the last on the left
         self.is_cut = None
-        self._shape, self._known_cell = (bins.shape[0], self.cuts.n_elements), None
+        self._n_cells = bins.shape[0] * nodes.n_segments  # of each bin
+        self._is_rare = _ROWS_PER_RARE_ROW * int(nodes.xp.count_nonzero(bins)) <= bins.size
 
-    @property
-    def _cell(self) -> Array:
-        if self._known_cell is None:
-            line = self.cuts.xp.arange(self._shape[0])[:, None] * self.cuts.n_elements
-            self._known_cell = self._nodes.spread(line + self.cuts.start) + self._bins
-        return self._known_cell
+    def spread(self, x: Array) -> Array:
+        """From (n_nodes,) or (n_lines, n_nodes), an array that broadcasts against the cuts."""
+        return x
 
     def left_sums(self, x: Array) -> Array:
         """From an int64 for each row."""
-        return self._sums(self._cell, x, 1)[0, ...]
+        if self._n_bins == 2 and not self._is_rare:  # a masked sum is quicker than a scatter
+            return self._nodes.sum(self._in_first_bin & x)[None, ...]
+        return self._nodes.sum(x) - self._right_sums(x, None, 1)[:, 0, ...]
 
-    def class_terms(
-        self, term: Term, label: Array, n_classes: int, weight: Array
-    ) -> tuple[Array, Array]:
-        """The sum over the classes of `term(their weight)`, on the left and on the right."""
-        xp, cuts = self.cuts.xp, self.cuts
-        left = self._sums(self._cell + label * (self._shape[0] * self._shape[1]), weight, n_classes)
-        right = cuts.spread(xp.take(left[:, :1, :], cuts.stop - 1, axis=-1)) - left
-        return xp.sum(term(left), axis=0), xp.sum(term(right), axis=0)
+    def class_terms(self, term: Term, label: Array, n_classes: int, weight: Array) -> Terms:
+        nodes, xp = self._nodes, self._nodes.xp
+        whole = scatter_add(
+            n_classes * nodes.n_segments, label * nodes.n_segments + nodes.owner, weight
+        )
+        whole = xp.reshape(whole, (n_classes, 1, nodes.n_segments))
+        right = self._right_sums(weight, label, n_classes)
+        left, right = (xp.sum(term(side), axis=1) for side in (whole - right, right))
+        return Terms(left, right, xp.sum(term(whole), axis=0)[0, :])
 
-    def _sums(self, cell: Array, x: Array, n_layers: int) -> Array:
-        xp, (n_looks, n_cuts) = self.cuts.xp, self._shape
-        sums = scatter_add(n_layers * n_looks * n_cuts, flat(cell), xp.tile(x, (n_looks,)))
-        return self.cuts.running_sum(xp.reshape(sums, (n_layers, n_looks, n_cuts)))
+    def winners(self, score: Array) -> Winners:
+        xp, (n_cuts, n_lines, n_nodes) = self._nodes.xp, score.shape
+        turn = xp.astype(xp.arange(n_lines)[:, None] * n_cuts + self.bin - score.size, xp.int32)
+        is_top = xp.astype(score == xp.max(score, axis=(0, 1)), xp.int32)
+        first = as_int(xp.min(is_top * turn, axis=(0, 1))) + score.size
+        line = first // n_cuts
+        cut = first - line * n_cuts
+        return Winners((cut * n_lines + line) * n_nodes + xp.arange(n_nodes), line, cut)
+
+    @cached_property
+    def _in_first_bin(self) -> Array:
+        return as_int(self._bins - 1)  # all ones or none
+
+    @cached_property
+    def _cells(self) -> tuple[Array, Array | None]:
+        """Those of all rows; or, as for one-hot columns, of the few beyond bin 0, and the rows."""
+        nodes, xp = self._nodes, self._nodes.xp
+        if not self._is_rare:
+            first = xp.arange(self._bins.shape[0])[:, None] * nodes.n_segments + nodes.owner
+            return first + as_int(self._bins) * self._n_cells, None
+        place = true_places(flat(self._bins != 0))
+        line = place // nodes.n_elements
+        entry = place - line * nodes.n_elements
+        first = line * nodes.n_segments + pick(nodes.owner, entry)
+        return first + as_int(pick(self._bins, place)) * self._n_cells, entry
+
+    def _right_sums(self, x: Array, label: Array | None, n_classes: int) -> Array:
+        """(n_bins - 1, n_classes, n_lines, n_nodes)"""
+        xp, (cell, entry), n_lines = self._nodes.xp, self._cells, self._bins.shape[0]
+        per_class = self._n_bins * self._n_cells
+        if label is not None:
+            cell = cell + (label if entry is None else pick(label, entry)) * per_class
+        x = xp.tile(x, (n_lines,)) if entry is None else pick(x, entry)
+        sums = scatter_add(n_classes * per_class, flat(cell), x)
+        sums = xp.reshape(sums, (n_classes, self._n_bins, n_lines, -1))
+        for cut in reversed(range(1, self._n_bins - 1)):
+            sums[:, cut, ...] += sums[:, cut + 1, ...]
+        return xp.permute_dims(sums[:, 1:, ...], (1, 0, 2, 3))
 
 
-class TwoBinHistogram(DenseHistogram):
-    """For one random cut of large nodes, where a masked sum is quicker than a scatter."""
+class _CutsInRuns:
+    """Cuts are (n_lines, n_columns), and each node has a run of the columns.
 
-    def __init__(self, nodes: Segments, bins: Array) -> None:
-        super().__init__(nodes, bins, 2)
-        self._in_first_bin = as_int(bins - 1)  # all ones or none
+    See `FewBinHistogram` for the methods.
+    """
 
-    def left_sums(self, x: Array) -> Array:
-        xp, first = self.cuts.xp, self._nodes.sum(self._in_first_bin & x)
-        both = xp.broadcast_to(self._nodes.sum(x), first.shape)
-        return xp.reshape(xp.stack([first, both], axis=-1), self._shape)
+    cuts: Segments
+    bin: Array
 
+    def spread(self, x: Array) -> Array:
+        return self.cuts.spread(x)
 
-class RareBinHistogram(DenseHistogram):
-    """For two bins, where only the few rows of the second are read, as for one-hot columns."""
-
-    def __init__(self, nodes: Segments, bins: Array) -> None:
-        super().__init__(nodes, bins, 2)
-        place = true_places(flat(bins != 0))
-        look = place // nodes.n_elements
-        self._entry = place - look * nodes.n_elements
-        self._rare_cell = look * nodes.n_segments + pick(nodes.owner, self._entry)
-
-    def left_sums(self, x: Array) -> Array:
-        xp, shape = self.cuts.xp, (self._shape[0], self._nodes.n_segments)
-        second = scatter_add(shape[0] * shape[1], self._rare_cell, pick(x, self._entry))
-        both = xp.broadcast_to(self._nodes.sum(x), shape)
-        return xp.reshape(xp.stack([both - xp.reshape(second, shape), both], axis=-1), self._shape)
+    def winners(self, score: Array) -> Winners:
+        cuts, xp, n_columns = self.cuts, self.cuts.xp, self.cuts.n_elements
+        column_best = xp.max(score, axis=0)
+        is_top = column_best == cuts.spread(cuts.max(column_best))
+        column = true_places(is_top)
+        line = as_int(xp.argmax(xp.take(score, column, axis=1), axis=0))
+        place = Segments.of_sizes(cuts.sum(is_top)).min(line * n_columns + column)
+        last_left_bin = pick(self.bin, place if self.bin.ndim > 1 else place % n_columns)
+        return Winners(place, place // n_columns, as_int(last_left_bin))
 
 
-class SortedHistogram:
-    """Only the cuts after the last row of a bin are real. See `DenseHistogram` for the methods."""
+class DenseHistogram(_CutsInRuns):
+    """The cut after an empty bin repeats the one before, and so never wins."""
 
     def __init__(self, nodes: Segments, bins: Array, n_bins: int) -> None:
-        xp, first_key = nodes.xp, nodes.owner * n_bins
-        self.cuts = nodes
-        keys, self.order = sort_with_order(first_key + as_int(bins))
-        self.bin = keys - xp.astype(first_key, keys.dtype)
+        xp = nodes.xp
+        self.cuts = Segments(xp.arange(nodes.n_segments + 1) * n_bins)
+        self.bin, self.is_cut = xp.tile(xp.arange(n_bins), (nodes.n_segments,)), None
+        line = xp.arange(bins.shape[0])[:, None] * self.cuts.n_elements
+        self._cell = nodes.spread(line + self.cuts.start)
+        self._cell += bins
+
+    def left_sums(self, x: Array) -> Array:
+        return self._sums(self._cell, x, 1)[0, ...]
+
+    def class_terms(self, term: Term, label: Array, n_classes: int, weight: Array) -> Terms:
+        xp, cuts = self.cuts.xp, self.cuts
+        per_class = self._cell.shape[0] * cuts.n_elements
+        left = self._sums(self._cell + label * per_class, weight, n_classes)
+        whole = xp.take(left[:, :1, :], cuts.stop - 1, axis=-1)
+        terms = [xp.sum(term(x), axis=0) for x in (left, cuts.spread(whole) - left, whole[:, 0, :])]
+        return Terms(*terms)
+
+    def _sums(self, cell: Array, x: Array, n_layers: int) -> Array:
+        xp, n_lines, n_cuts = self.cuts.xp, cell.shape[0], self.cuts.n_elements
+        sums = scatter_add(n_layers * n_lines * n_cuts, flat(cell), xp.tile(x, (n_lines,)))
+        return self.cuts.running_sum(xp.reshape(sums, (n_layers, n_lines, n_cuts)))
+
+
+class SortedHistogram(_CutsInRuns):
+    """Only the cuts after the last row of a bin are real."""
+
+    def __init__(self, nodes: Segments, bins: Array, n_bins: int) -> None:
+        xp, self.cuts, n_keys = nodes.xp, nodes, nodes.n_segments * n_bins
+        first_key = nodes.spread(
+            xp.arange(0, n_keys, n_bins, dtype=xp.int32 if n_keys < 2**31 else xp.int64)
+        )
+        keys, self.order = sort_with_order(first_key + bins)
+        self.bin = keys - first_key
         self.is_cut = xp.zeros(bins.shape, dtype=xp.bool)
         self.is_cut[:, :-1] = keys[:, :-1] != keys[:, 1:]
 
     def left_sums(self, x: Array) -> Array:
         return self.cuts.running_sum(pick(x, self.order))
 
-    def class_terms(
-        self, term: Term, label: Array, n_classes: int, weight: Array
-    ) -> tuple[Array, Array]:
+    def class_terms(self, term: Term, label: Array, n_classes: int, weight: Array) -> Terms:
         # Moving a row to the left changes the term of its own class only, so the cost is that of
         # the rows, however many classes there are.
         xp, nodes = self.cuts.xp, self.cuts
@@ -119,7 +195,8 @@ class SortedHistogram:
             return nodes.running_sum(xp.reshape(change, place.shape))
 
         gained, lost = running_change(left, left - weight), running_change(right + weight, right)
-        return gained, nodes.spread(gained[0, :][nodes.stop - 1]) - lost
+        whole = gained[0, :][nodes.stop - 1]
+        return Terms(gained, nodes.spread(whole) - lost, whole)
 
 
-Histogram = DenseHistogram | SortedHistogram
+Histogram = FewBinHistogram | DenseHistogram | SortedHistogram

@@ -1,5 +1,6 @@
 """The few array operations that the standard lacks, for NumPy and CuPy."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,17 @@ from gpuforest.core.elementwise import (
 )
 
 _SIGN_BIT = -(2**63)
+_SHORT_SEGMENT = 24  # below this length, NumPy's `reduceat` mostly pays for starting each
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Keep glibc from handing temporaries back to the system, to fault them in again at once.
+
+    Once it has freed a large block it recycles any that is smaller, and holds on to twice as much.
+    See M_MMAP_THRESHOLD in mallopt(3). The block is never touched.
+    """
+    np.empty(2**25 - 2**16, dtype=np.uint8)
 
 
 def scatter(target: Array, index: Array, values: Any) -> None:
@@ -81,7 +93,7 @@ def exact_float64(x: Array) -> Array:
 
 
 def sort_with_order(keys: Array) -> tuple[Array, Array]:
-    """Non-negative int64 keys sorted along the last axis, and their stable order."""
+    """Non-negative integer keys sorted along the last axis, and their stable order."""
     xp, n = array_namespace(keys), int(keys.shape[-1])
     n_bits = n.bit_length()
     n_packed_bits = n_bits + int(xp.max(keys)).bit_length() if n else 64
@@ -161,13 +173,24 @@ class Segments:
 
     def count_from(self, first: Array) -> Array:
         """first[s], first[s] + 1, ... along each segment s."""
-        return self.xp.arange(self.n_elements) + self.spread(as_int(first) - self.start)
+        counted = self.spread(as_int(first) - self.start)
+        counted += self.xp.arange(self.n_elements)
+        return counted
+
+    def on_lines(self, line: Array, *matrices: Array) -> list[Array]:
+        """Of (n_lines, n_elements) matrices, each segment's part of the line given for it."""
+        if matrices[0].shape[0] == 1 and line.ndim == 1:
+            return [matrix[0, :] for matrix in matrices]
+        cell = self.count_from(line * self.n_elements + self.start)
+        return [pick(matrix, cell) for matrix in matrices]
 
     def sum(self, x: Array) -> Array:
         """For integers and booleans."""
-        if self._is_on_host:
+        if self._is_on_host and self.n_elements >= _SHORT_SEGMENT * self.n_segments:
             return self._reduce(np.add, self.xp.astype(x, self.xp.int64, copy=False))
-        return self.xp.take(self.running_sum(x), self.stop - 1, axis=-1)
+        xp, total = self.xp, running_total(flat(x))
+        before, after = (xp.reshape(part, x.shape) for part in (total[:-1], total[1:]))
+        return xp.take(after, self.stop - 1, axis=-1) - xp.take(before, self.start, axis=-1)
 
     def running_sum(self, x: Array) -> Array:
         """Each segment's integer sum up to and including each element."""

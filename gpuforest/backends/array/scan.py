@@ -4,24 +4,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest.backends.array.candidates import MISSING_BIN, Candidates
 from gpuforest.backends.array.histograms import (
     DenseHistogram,
+    FewBinHistogram,
     Histogram,
-    RareBinHistogram,
     SortedHistogram,
-    TwoBinHistogram,
 )
-from gpuforest.backends.array.primitives import Segments, pick, true_places
+from gpuforest.backends.array.primitives import Segments, pick
 from gpuforest.backends.array.scores import Scores, Sides, score_cuts
+from gpuforest.backends.array.weigh import Amounts
 from gpuforest.core import criteria
-from gpuforest.core.elementwise import Array, as_float, as_int
+from gpuforest.core.elementwise import Array, as_float
 from gpuforest.core.records import Rules, Target
+
+MISSING_BIN = -1  # values fill the bins from 0 up
 
 _CELLS_PER_ROW = 1.5  # up to here a dense histogram is the quicker
 _CLASSES_PER_CELL = 3  # so many classes cost about as much as the rest of a cell
-_ROWS_PER_MASKED_SUM = 12
-_ROWS_PER_RARE_ROW = 6
+_FEW_BINS = 12
+
+
+class Lines(NamedTuple):
+    """The binned candidates of a group of nodes. Each node has one on every line."""
+
+    bins: Array  # (n_lines, n_entries) int8 or int32
+    taken: Array  # (n_lines, n_nodes) bool; only these are scored
+    has_missing: bool
+    feature: Array | None = None  # (n_lines, n_nodes) int64; for monotonic constraints
 
 
 class Limits(NamedTuple):
@@ -37,131 +46,118 @@ class Cuts(NamedTuple):
 
     score: Array  # float64; -inf where no cut is allowed
     gain: Array  # float64, in the node's fixed point
-    feature: Array  # int64
+    line: Array  # int64
     last_left_bin: Array  # int64
     missing_left: Array  # bool
     middle: Array  # float64; between the two sides' predictions, where the feature is monotonic
 
 
-def best_cuts(target: Target, rules: Rules, found: Candidates, bins: Array, limits: Limits) -> Cuts:
-    """Ties go to the earlier candidate, then to sending missing values right, then to the lower
-    bin."""
-    xp = found.amounts.nodes.xp
-    n_bins = int(xp.max(bins)) + 1
-    if not found.looks.has_missing:
-        return _scan(target, rules, found, bins, n_bins, limits, missing_left=False)[0]
-    missing_last = xp.where(bins == MISSING_BIN, n_bins, bins)
-    right, right_look = _scan(target, rules, found, missing_last, n_bins + 1, limits, False)
-    left, left_look = _scan(target, rules, found, bins + 1, n_bins + 1, limits, True)
-    left_wins = xp.where(
-        left.score == right.score, left_look < right_look, left.score > right.score
-    )
+def best_cuts(target: Target, rules: Rules, amounts: Amounts, lines: Lines, limits: Limits) -> Cuts:
+    """Ties go to the earlier line, then to sending missing values right, then to the lower bin."""
+    xp, bins = amounts.nodes.xp, lines.bins
+    n_bins = max(1, int(xp.max(bins)) + 1)
+
+    def scan(bins: Array, n_bins: int, missing_left: bool) -> Cuts:
+        histogram = _histogram(target, rules, amounts.nodes, bins, max(2, n_bins))
+        sides = _sides(rules, amounts, histogram, lines.taken, limits, missing_left)
+        with np.errstate(all="ignore"):  # cuts with an empty side are scored too
+            return _scan(target, rules, sides, lines, limits, missing_left)
+
+    if not lines.has_missing:
+        return scan(bins, n_bins, missing_left=False)
+    right = scan(xp.where(bins == MISSING_BIN, n_bins, bins), n_bins + 1, missing_left=False)
+    left = scan(bins + 1, n_bins + 1, missing_left=True)
+    is_tie = left.score == right.score
+    left_wins = xp.where(is_tie, left.line < right.line, left.score > right.score)
     return Cuts(*(xp.where(left_wins, a, b) for a, b in zip(left, right, strict=True)))
 
 
 def _scan(
-    target: Target,
-    rules: Rules,
-    found: Candidates,
-    bins: Array,
-    n_bins: int,
-    limits: Limits,
-    missing_left: bool,
-) -> tuple[Cuts, Array]:
-    """The best cuts with missing values, if any, in the first or last bin; and their looks."""
-    xp = found.amounts.nodes.xp
-    n_classes = target.class_counts or (target.n_classes,) * target.n_targets
-    histogram = _histogram(rules, found.amounts.nodes, bins, n_bins, max(n_classes))
-    sides = _sides(rules, found, histogram, limits, missing_left)
+    target: Target, rules: Rules, sides: Sides, lines: Lines, limits: Limits, missing_left: bool
+) -> Cuts:
+    """The best cuts with missing values, if any, in the first or last bin."""
+    xp, n_classes = sides.amounts.nodes.xp, _n_classes(target)
+    first = score_cuts(rules.criterion, sides, 0, n_classes[0])
+    score, gains, allowed, middle = first.score, [first.gain], sides.allowed, None
+    for output in range(1, target.n_targets):
+        more = score_cuts(rules.criterion, sides, output, n_classes[output])
+        score = score + more.score
+        gains.append(more.gain)
+    if target.monotonic is not None:
+        direction = pick(target.monotonic, lines.feature)
+        is_monotonic, middle = _check_order(direction, sides, first, limits)
+        allowed = allowed & is_monotonic
+    score = xp.where(allowed, score, -xp.inf)
 
-    with np.errstate(all="ignore"):  # cuts with an empty side are scored too
-        first = score_cuts(rules.criterion, sides, 0, n_classes[0])
-        score, gains, allowed, middle = first.score, [first.gain], sides.allowed, None
-        for output in range(1, target.n_targets):
-            more = score_cuts(rules.criterion, sides, output, n_classes[output])
-            score = score + more.score
-            gains.append(more.gain)
-        if target.monotonic is not None:
-            is_monotonic, middle = _check_order(target, found, histogram.cuts, first, limits)
-            allowed = allowed & is_monotonic
-        score = xp.where(allowed, score, -xp.inf)
-
-    look, column = _first_best(histogram.cuts, score)
-    cut = look * histogram.cuts.n_elements + column
-    best = pick(score, cut)
+    winners = sides.histogram.winners(score)
+    best = pick(score, winners.place)
     # A gain is a multiple of the score, less a part that only depends on the node.
     gain = gains[0](best)
     for other in gains[1:]:
         gain = gain + other(xp.zeros_like(best))
-    last_left_bin = as_int(pick(histogram.bin, cut if histogram.bin.shape[0] > 1 else column))
-    cuts = Cuts(
+    return Cuts(
         score=best,
         gain=gain / target.n_targets,
-        feature=pick(found.looks.feature, look * best.shape[0] + xp.arange(best.shape[0])),
-        last_left_bin=last_left_bin - int(missing_left),
+        line=winners.line,
+        last_left_bin=winners.last_left_bin - int(missing_left),
         missing_left=xp.full(best.shape, missing_left),
-        middle=xp.zeros_like(best) if middle is None else pick(middle, cut),
+        middle=xp.zeros_like(best) if middle is None else pick(middle, winners.place),
     )
-    return cuts, look
+
+
+def _n_classes(target: Target) -> tuple[int, ...]:
+    return target.class_counts or (target.n_classes,) * target.n_targets
 
 
 def _histogram(
-    rules: Rules, nodes: Segments, bins: Array, n_bins: int, n_classes: int
+    target: Target, rules: Rules, nodes: Segments, bins: Array, n_bins: int
 ) -> Histogram:
-    n_cells = float(nodes.n_segments * n_bins)
+    is_few = n_bins <= _FEW_BINS
+    n_cells = float(nodes.n_segments * (n_bins - is_few))
     if rules.criterion in (criteria.GINI, criteria.ENTROPY):
-        n_cells *= max(1, n_classes / _CLASSES_PER_CELL)
+        n_cells *= max(1, max(_n_classes(target)) / _CLASSES_PER_CELL)
     if rules.criterion == criteria.ABSOLUTE_ERROR or n_cells > _CELLS_PER_ROW * nodes.n_elements:
         return SortedHistogram(nodes, bins, n_bins)
-    if n_bins == 2 and _ROWS_PER_RARE_ROW * int(nodes.xp.count_nonzero(bins)) <= bins.size:
-        return RareBinHistogram(nodes, bins)
-    if n_bins == 2 and nodes.n_elements >= _ROWS_PER_MASKED_SUM * nodes.n_segments:
-        return TwoBinHistogram(nodes, bins)
-    return DenseHistogram(nodes, bins, n_bins)
+    return (FewBinHistogram if is_few else DenseHistogram)(nodes, bins, n_bins)
 
 
 def _sides(
-    rules: Rules, found: Candidates, histogram: Histogram, limits: Limits, missing_left: bool
+    rules: Rules,
+    amounts: Amounts,
+    histogram: Histogram,
+    taken: Array,
+    limits: Limits,
+    missing_left: bool,
 ) -> Sides:
-    amounts, cuts = found.amounts, histogram.cuts
-    xp, weight_left = cuts.xp, histogram.left_sums(amounts.weight)
-    node_weight = weight_left[0, :][cuts.stop - 1]
-    weight_right = cuts.spread(node_weight) - weight_left
+    xp, spread = amounts.nodes.xp, histogram.spread
+    node_weight, weight_left = (
+        amounts.nodes.sum(amounts.weight),
+        histogram.left_sums(amounts.weight),
+    )
+    weight_right = spread(node_weight) - weight_left
 
-    allowed = (weight_right > 0) & cuts.spread(found.taken)
+    allowed = (weight_right > 0) & spread(taken)
     if histogram.is_cut is not None:
         allowed &= histogram.is_cut
     if missing_left:
         allowed &= histogram.bin > 0
     if rules.min_rows_leaf > 1:
         n_left = histogram.left_sums(xp.ones_like(amounts.weight))
-        n_right = cuts.spread(amounts.nodes.size) - n_left
-        allowed &= xp.minimum(n_left, n_right) >= rules.min_rows_leaf
+        allowed &= xp.minimum(n_left, spread(amounts.nodes.size) - n_left) >= rules.min_rows_leaf
     if rules.min_weight_fraction:
-        allowed &= as_float(xp.minimum(weight_left, weight_right)) >= cuts.spread(limits.min_weight)
+        allowed &= as_float(xp.minimum(weight_left, weight_right)) >= spread(limits.min_weight)
     return Sides(amounts, histogram, node_weight, weight_left, weight_right, allowed)
 
 
 def _check_order(
-    target: Target, found: Candidates, cuts: Segments, scores: Scores, limits: Limits
+    direction: Array, sides: Sides, scores: Scores, limits: Limits
 ) -> tuple[Array, Array]:
     """Which cuts keep to the monotonic constraints, and the mean of each one's predictions."""
-    xp, amounts = cuts.xp, found.amounts
-    direction = cuts.spread(as_float(pick(target.monotonic, found.looks.feature)))
-    origin, scale = cuts.spread(amounts.origin[0, :]), cuts.spread(amounts.target_scale)
+    xp, amounts, spread = sides.amounts.nodes.xp, sides.amounts, sides.histogram.spread
+    direction = spread(as_float(direction))
+    origin, scale = spread(amounts.origin[0, :]), spread(amounts.target_scale)
     left, right = (origin + side / scale for side in scores.predictions())
-    is_within = (xp.minimum(left, right) >= cuts.spread(limits.lower)) & (
-        xp.maximum(left, right) <= cuts.spread(limits.upper)
+    is_within = (xp.minimum(left, right) >= spread(limits.lower)) & (
+        xp.maximum(left, right) <= spread(limits.upper)
     )
     return (direction == 0) | (is_within & ((left - right) * direction <= 0)), (left + right) / 2
-
-
-def _first_best(cuts: Segments, score: Array) -> tuple[Array, Array]:
-    """The look and the column of each node's highest score: the earliest look, then column."""
-    xp, n_columns = cuts.xp, cuts.n_elements
-    column_best = xp.max(score, axis=0)
-    is_top = column_best == cuts.spread(cuts.max(column_best))
-    column = true_places(is_top)
-    look = as_int(xp.argmax(xp.take(score, column, axis=1), axis=0))
-    cut = Segments.of_sizes(cuts.sum(is_top)).min(look * n_columns + column)
-    return cut // n_columns, cut % n_columns

@@ -20,7 +20,7 @@ _TABLED_TERMS = 2**16
 
 
 class Sides(NamedTuple):
-    """The two sides of the cuts of a group of nodes. Arrays are (n_looks, n_cuts) unless noted."""
+    """The two sides of the cuts of a group of nodes. Arrays are laid out as its cuts."""
 
     amounts: Amounts
     histogram: Histogram
@@ -33,7 +33,7 @@ class Sides(NamedTuple):
 class Scores(NamedTuple):
     """What one output makes of the cuts."""
 
-    score: Array  # (n_looks, n_cuts) float64; -inf where the criterion forbids the cut
+    score: Array  # float64; -inf where the criterion forbids the cut
     gain: Callable[[Array], Array]  # from one score for each node, in the nodes' fixed point
     predictions: Callable[[], tuple[Array, Array]]  # each side's mean or median `Amounts.value`
 
@@ -55,9 +55,9 @@ def score_cuts(criterion: int, sides: Sides, output: int, n_classes: int) -> Sco
 
 def _sums(sides: Sides, output: int) -> tuple[Array, Array]:
     """Of weight * value, on the left and on the right."""
-    amounts, cuts = sides.amounts, sides.histogram.cuts
-    left = sides.histogram.left_sums(amounts.weight * amounts.value[output, :])
-    return left, cuts.spread(left[0, :][cuts.stop - 1]) - left
+    product = sides.amounts.weight * sides.amounts.value[output, :]
+    left = sides.histogram.left_sums(product)
+    return left, sides.histogram.spread(sides.amounts.nodes.sum(product)) - left
 
 
 def _means(sides: Sides, sum_left: Array, sum_right: Array) -> tuple[Array, Array]:
@@ -68,8 +68,8 @@ def _means(sides: Sides, sum_left: Array, sum_right: Array) -> tuple[Array, Arra
 def _by_classes(criterion: int, sides: Sides, output: int, n_classes: int) -> Scores:
     amounts, histogram = sides.amounts, sides.histogram
     term = _class_term(criterion, sides.node_weight)
-    left, right = histogram.class_terms(term, amounts.value[output, :], n_classes, amounts.weight)
-    terms = left[0, :][histogram.cuts.stop - 1]
+    label = amounts.value[output, :]
+    left, right, terms = histogram.class_terms(term, label, n_classes, amounts.weight)
     if criterion == criteria.ENTROPY:  # `class_score`, with the terms that may be tabled
         score = as_float((left - term(sides.weight_left)) + (right - term(sides.weight_right)))
     else:
@@ -94,12 +94,11 @@ def entropy_terms() -> Array:
 
 
 def _by_deviance(sides: Sides, output: int) -> Scores:
-    amounts, cuts = sides.amounts, sides.histogram.cuts
-    sums = _sums(sides, output)
-    left, right = means = _means(sides, *sums)
+    amounts, spread = sides.amounts, sides.histogram.spread
+    left, right = means = _means(sides, *_sums(sides, output))
+    total = amounts.nodes.sum(amounts.weight * amounts.value[output, :])
     origin = amounts.origin[output, :] * amounts.target_scale
-    mean = cuts.spread(origin + left[0, :][cuts.stop - 1])
-    origin = cuts.spread(origin)
+    origin, mean = spread(origin), spread(origin + as_float(total) / as_float(sides.node_weight))
     score = criteria.poisson_score(
         sides.weight_left, origin + left, sides.weight_right, origin + right, mean
     )

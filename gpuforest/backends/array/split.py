@@ -1,29 +1,51 @@
-"""Split every node of a level."""
+"""Split every node of a level, a group of nodes at a time."""
+
+from typing import NamedTuple
 
 from array_api_compat import array_namespace
 
 from gpuforest.backends.array.bounds import Bounds, child_bounds, no_bounds
 from gpuforest.backends.array.candidates import (
-    MISSING_BIN,
     NO_CODE,
-    Looks,
+    Candidates,
     bin_codes,
+    by_size,
+    codes_at_once,
     find_candidates,
-    look_at,
+    groups,
     random_thresholds,
 )
 from gpuforest.backends.array.gather import Reader
-from gpuforest.backends.array.primitives import Segments, pick, scatter, sorting_order, true_places
-from gpuforest.backends.array.scan import Cuts, Limits, best_cuts
-from gpuforest.backends.array.weigh import weigh
+from gpuforest.backends.array.partition import entries_of, move_rows, splits_at
+from gpuforest.backends.array.primitives import (
+    Segments,
+    keep_freed_memory,
+    pick,
+    scatter,
+    true_places,
+)
+from gpuforest.backends.array.scan import MISSING_BIN, Cuts, Limits, Lines, best_cuts
+from gpuforest.backends.array.weigh import Amounts, weigh
 from gpuforest.backends.workers import Workers
 from gpuforest.core import keys, records
 from gpuforest.core.codes import MISSING
 from gpuforest.core.criteria import real_gain
 from gpuforest.core.elementwise import Array, as_int
-from gpuforest.core.records import ROW_MASK, Bag, Level, Rules, Splits, Table, Target
+from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target
 
 _CUTS_DTYPES = Cuts("float64", "float64", "int64", "int64", "bool", "float64")
+_LOOKS_PER_MOVE = 3  # weighing and moving a row take about as much as so many looks at it
+
+
+class Best(NamedTuple):
+    """The best cut of each of some nodes, and the look that it belongs to."""
+
+    cuts: Cuts
+    feature: Array  # (n_nodes,) int64
+    lowest: Array  # (n_nodes,) int32; see `Looks`
+    highest: Array  # (n_nodes,) int32
+    codes: Array  # (n_entries,) int32
+    goes_left: Array  # (n_entries,) bool
 
 
 class Grower:
@@ -35,104 +57,99 @@ class Grower:
         self.table, self.target, self.bag, self.rules = table, target, bag, rules
         self.workers, self._reader = workers, Reader(table, bag.ranking)
         self.xp = array_namespace(bag.entries)
+        keep_freed_memory()
         self._found = [records.allocate(self.xp, records.SPLITS_DTYPES, 0)]
+        self._cost_per_row = rules.max_features + _LOOKS_PER_MOVE
         self._bounds: Bounds | None = None  # those of an open node are at its first position
         if target.monotonic is not None:
             self._bounds = no_bounds(self.xp, bag.entries.shape[0])
 
     def split_level(self, level: Level) -> Level:
         """Record the level's splits, and return the children that may be split in turn."""
-        # Nodes of like size are then scanned together, in the way that suits that size.
-        level = records.select(level, sorting_order(as_int(level.stop - level.start)))
-        cuts = self._find_cuts(level)
-        is_split = true_places(cuts.score > -self.xp.inf)
-        if not is_split.shape[0]:
-            return records.head(level, 0)
-        level, cuts = records.select(level, is_split), records.select(cuts, is_split)
-        splits = self._partition(level, cuts)
-        self._found.append(splits)
-        if self._bounds is not None:
-            self._hand_down_bounds(splits, cuts.middle)
-        return open_children(level, splits.cut, self.rules)
+        level, n_codes = by_size(level), codes_at_once(level.key)
+        n_codes *= 2 if self.rules.n_random_cuts else 1  # which keep fewer arrays
+        parts = groups(as_int(level.stop - level.start), n_codes // self._cost_per_row)
+        return records.join(self.xp, [self._split_group(records.select(level, x)) for x in parts])
 
     def splits(self) -> Splits:
         """Every split made so far."""
         return records.join(self.xp, self._found)
 
-    def _find_cuts(self, level: Level) -> Cuts:
-        """Each node's best cut, with its real gain. One that gains too little scores -inf."""
-        xp, table, bag, rules = self.xp, self.table, self.bag, self.rules
-        nodes = Segments.of_sizes(level.stop - level.start)
-        entries = pick(bag.entries, nodes.count_from(level.start))
+    def _split_group(self, level: Level) -> Level:
+        xp, bag, rules = self.xp, self.bag, self.rules
+        nodes, entries = entries_of(bag, level)
         amounts = weigh(self.target, bag, rules.criterion, entries, nodes, level.tree)
-        tree_weight = bag.tree_weight[as_int(level.tree)]
-        bounds = no_bounds(xp, level.n_nodes)
+        if int(xp.count_nonzero(amounts.is_pure)) * self._cost_per_row > level.n_nodes:
+            level = records.select(level, true_places(~amounts.is_pure))  # a few are only masked
+            return self._split_group(level) if level.n_nodes else level
+
+        tree_weight = pick(bag.tree_weight, as_int(level.tree))
+        if (best := self._search(level, amounts, tree_weight)) is None:
+            return records.head(level, 0)
+        gain = real_gain(best.cuts.gain, amounts.weight_scale, amounts.target_scale)
+        is_split = (best.cuts.score > -xp.inf) & (gain >= rules.min_gain_fraction * tree_weight)
+        if xp.all(is_split):
+            split = slice(None)
+        else:
+            split = true_places(is_split)
+            best = best._replace(goes_left=best.goes_left | nodes.spread(~is_split))
+        splits = records.select(self._partition(level, nodes, entries, best, gain), split)
+        self._found.append(splits)
+        if self._bounds is not None:
+            self._hand_down_bounds(splits, best.cuts.middle[split])
+        return open_children(records.select(level, split), splits.cut, rules)
+
+    def _search(self, level: Level, amounts: Amounts, tree_weight: Array) -> Best | None:
+        """None if no feature varies in any node."""
+        rules, best = self.rules, None
+        bounds = no_bounds(self.xp, level.n_nodes)
         if self._bounds is not None:
             bounds = records.select(self._bounds, as_int(level.start))
         limits = Limits(rules.min_weight_fraction * tree_weight * amounts.weight_scale, *bounds)
-
-        best = records.allocate(xp, _CUTS_DTYPES, level.n_nodes)
-        best.score[...], best.gain[...] = -xp.inf, 0.0
-        for found in find_candidates(self._reader, bag, rules, level, amounts):
+        for found in find_candidates(self._reader, self.bag, rules, level, amounts):
             self.workers.check()
-            bins = bin_codes(table, rules, found.amounts.nodes, level.key[found.node], found.looks)
-            cuts = best_cuts(self.target, rules, found, bins, records.select(limits, found.node))
-            better = true_places(cuts.score > best.score[found.node])  # ties go to the earlier
-            node = found.node[better]
-            for kept, new in zip(best, cuts, strict=True):
-                scatter(kept, node, new[better])
+            looks = found.looks
+            bins = bin_codes(self.table, rules, found.amounts.nodes, level.key[found.node], looks)
+            lines = Lines(bins, found.taken, looks.has_missing, looks.feature)
+            own_limits = records.select(limits, found.node)
+            cuts = best_cuts(self.target, rules, found.amounts, lines, own_limits)
+            if best is None and found.node.shape[0] == level.n_nodes:
+                best = _best_of(found, bins, cuts)
+                continue
+            best = best or _no_best(amounts.nodes)
+            better = true_places(cuts.score > best.cuts.score[found.node])  # ties go to the earlier
+            if better.shape[0]:
+                _keep(best, amounts.nodes, _best_of(found, bins, cuts), found, better)
+        return best
 
-        gain = real_gain(best.gain, amounts.weight_scale, amounts.target_scale)
-        is_worth_it = gain >= rules.min_gain_fraction * tree_weight
-        return best._replace(score=xp.where(is_worth_it, best.score, -xp.inf), gain=gain)
-
-    def _partition(self, level: Level, cuts: Cuts) -> Splits:
-        xp = self.xp
-        nodes = Segments.of_sizes(level.stop - level.start)
-        positions = nodes.count_from(level.start)
-        entries = pick(self.bag.entries, positions)
-        looks = look_at(self._reader, nodes, entries & ROW_MASK, level.tree, cuts.feature[None, :])
-        codes = looks.codes[0, :]
-        bins = bin_codes(self.table, self.rules, nodes, level.key, looks)[0, :]
-        goes_left = bins <= nodes.spread(xp.astype(cuts.last_left_bin, xp.int32))
-        if looks.has_missing:
-            goes_left &= (bins != MISSING_BIN) | nodes.spread(cuts.missing_left)
-
-        left, right, at_left, at_right = move_rows(self.bag, level, nodes, entries, goes_left)
-        n_left = left.size
-        last_left, right_codes = left.max(pick(codes, at_left)), pick(codes, at_right)
-        # A node that saw no missing value sends later ones to the child with more rows.
-        missing_left = 2 * n_left > nodes.size
-        if looks.has_missing:
-            missing_left = xp.where(nodes.min(codes) == MISSING, cuts.missing_left, missing_left)
-            right_codes = xp.where(right_codes == MISSING, NO_CODE, right_codes)
-        first_right = right.min(right_codes)
+    def _partition(
+        self, level: Level, nodes: Segments, entries: Array, best: Best, gain: Array
+    ) -> Splits:
+        xp, codes, is_left = self.xp, best.codes, self.xp.astype(best.goes_left, self.xp.int32)
+        cut = move_rows(self.bag, level, nodes, entries, is_left)
+        right_codes, saw_missing = codes | is_left * NO_CODE, xp.zeros(cut.shape, dtype=xp.bool)
+        if xp.any(is_missing := codes == MISSING):
+            saw_missing = nodes.min(codes) == MISSING
+            right_codes |= xp.astype(is_missing, xp.int32) * NO_CODE
+        last_left, first_right = nodes.max(codes * is_left), nodes.min(right_codes)
         first_right = xp.where(first_right == NO_CODE, MISSING, first_right)
-        return Splits(
-            start=level.start,
-            cut=level.start + xp.astype(n_left, xp.int32),
-            stop=level.stop,
-            tree=level.tree,
-            left_turns=level.left_turns,
-            feature=xp.astype(cuts.feature, xp.int32),
-            last_left_code=xp.astype(last_left, xp.int32),
-            first_right_code=xp.astype(first_right, xp.int32),
-            missing_left=missing_left,
-            drawn=self._drawn(level, looks, last_left, first_right),
-            gain=xp.astype(cuts.gain, xp.float32),
+        drawn = self._drawn(level, best, last_left, first_right)
+        splits = splits_at(
+            level, cut, best.feature, gain, best.cuts.missing_left, saw_missing, drawn
         )
+        return splits._replace(last_left_code=last_left, first_right_code=first_right)
 
-    def _drawn(self, level: Level, looks: Looks, last_left: Array, first_right: Array) -> Array:
+    def _drawn(self, level: Level, best: Best, last_left: Array, first_right: Array) -> Array:
         """The first of each split's random thresholds that parts its rows so, or NaN."""
         xp, table = self.xp, self.table
         chosen = xp.full(level.n_nodes, xp.nan, dtype=xp.float64)
         if not self.rules.n_random_cuts:
             return chosen
-        base = table.first_code[looks.feature[0, :]] - 1
+        base = pick(table.first_code, best.feature) - 1
         low, high = (pick(table.lowest, base + code) for code in (last_left, first_right))
-        for drawn in random_thresholds(table, self.rules, level.key, looks):
-            fits = (low <= drawn[0, :]) & (drawn[0, :] < high)
-            chosen = xp.where(xp.isnan(chosen) & fits, drawn[0, :], chosen)
+        look = best.feature, best.lowest, best.highest
+        for drawn in random_thresholds(table, self.rules, level.key, *look):
+            chosen = xp.where(xp.isnan(chosen) & (low <= drawn) & (drawn < high), drawn, chosen)
         return chosen
 
     def _hand_down_bounds(self, splits: Splits, middle: Array) -> None:
@@ -145,18 +162,37 @@ class Grower:
             scatter(kept, cut, of_right)
 
 
-def move_rows(
-    bag: Bag, level: Level, nodes: Segments, entries: Array, goes_left: Array
-) -> tuple[Segments, Segments, Array, Array]:
-    """Partition the nodes' entries. Returns the two sides, and where their entries were."""
-    # Stable, so each child reads its rows in memory order:
-    #   rows 2 4 7 9, sides R L R L  ->  4 9 | 2 7
-    n_left = nodes.sum(goes_left)
-    left, right = Segments.of_sizes(n_left), Segments.of_sizes(nodes.size - n_left)
-    at_left, at_right = true_places(goes_left), true_places(~goes_left)
-    scatter(bag.entries, left.count_from(level.start), pick(entries, at_left))
-    scatter(bag.entries, right.count_from(level.start + n_left), pick(entries, at_right))
-    return left, right, at_left, at_right
+def _no_best(nodes: Segments) -> Best:
+    xp, n_nodes = nodes.xp, nodes.n_segments
+    cuts = Cuts(*(xp.zeros(n_nodes, dtype=getattr(xp, dtype)) for dtype in _CUTS_DTYPES))
+    cuts.score[...] = -xp.inf
+    look = [xp.zeros(n_nodes, dtype=dtype) for dtype in (xp.int64, xp.int32, xp.int32)]
+    rows = [xp.ones(nodes.n_elements, dtype=dtype) for dtype in (xp.int32, xp.bool)]
+    return Best._make([cuts, *look, *rows])
+
+
+def _best_of(found: Candidates, bins: Array, cuts: Cuts) -> Best:
+    nodes, looks = found.amounts.nodes, found.looks
+    codes, bins = nodes.on_lines(cuts.line, looks.codes, bins)
+    goes_left = bins <= nodes.spread(nodes.xp.astype(cuts.last_left_bin, bins.dtype))
+    if looks.has_missing:
+        goes_left &= (bins != MISSING_BIN) | nodes.spread(cuts.missing_left)
+    cell = cuts.line * nodes.n_segments + nodes.xp.arange(nodes.n_segments)
+    feature, lowest, highest = (pick(x, cell) for x in looks[:3])
+    return Best(cuts, feature, lowest, highest, codes, goes_left)
+
+
+def _keep(best: Best, nodes: Segments, new: Best, found: Candidates, better: Array) -> None:
+    """Put the `better` nodes of `new` into `best`."""
+    node, won = found.node[better], Segments.of_sizes(found.amounts.nodes.size[better])
+    for kept, column in zip((*best.cuts, *best[1:4]), (*new.cuts, *new[1:4]), strict=True):
+        scatter(kept, node, column[better])
+    into, entry = (
+        won.count_from(nodes.start[node]),
+        won.count_from(found.amounts.nodes.start[better]),
+    )
+    scatter(best.codes, into, pick(new.codes, entry))
+    scatter(best.goes_left, into, pick(new.goes_left, entry))
 
 
 def open_children(level: Level, cut: Array, rules: Rules) -> Level:

@@ -5,7 +5,7 @@ from typing import Any
 
 from array_api_compat import array_namespace
 
-from gpuforest.backends.array.predict import walk
+from gpuforest.backends.array.walk import walk
 from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array, as_float, as_int
 from gpuforest.core.forest import Forest
@@ -31,7 +31,10 @@ class _Mixed:
 def trial_leaves(forest: Forest, X: Array, trial: Trial, workers: Workers) -> Array:
     """The leaf, within its tree, of each position: (n_positions,) int32."""
     xp = array_namespace(trial.rows)
-    leaves = [_leaves(forest, _Mixed(X, x, x), tree, workers) for tree, x in _trees(trial)]
+    leaves = [
+        _leaves(forest, _Mixed(X, rows, rows), tree, workers) - int(forest.leaf_start[tree])
+        for tree, rows in _trees(trial)
+    ]
     return xp.astype(xp.concat([trial.rows[:0], *leaves]), xp.int32)
 
 
@@ -73,7 +76,7 @@ def _losses(
     forest: Forest, X: _Mixed, tree: int, y: Array, scoring: Scoring, workers: Workers
 ) -> Array:
     xp, leaves = array_namespace(y), _leaves(forest, X, tree, workers)
-    errors = xp.take(scoring.leaf_value, leaves + int(forest.leaf_start[tree]), axis=0) - y
+    errors = xp.take(scoring.leaf_value, leaves, axis=0) - y
     if not scoring.scale:
         return as_float(xp.any(errors != 0, axis=1))
     # Output after output, as the other backends add them.

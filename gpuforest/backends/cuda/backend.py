@@ -9,7 +9,8 @@ import numpy as np
 
 from gpuforest.backends import protocol
 from gpuforest.backends.array.backend import ArrayBackend
-from gpuforest.backends.array.predict import has_cells, leaf_cells, ranking_beside
+from gpuforest.backends.array.predict import has_cells, leaf_cells
+from gpuforest.backends.array.walk import ranking_beside
 from gpuforest.backends.cuda import (
     assemble,
     categories,

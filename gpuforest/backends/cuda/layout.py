@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest.backends.array.predict import Cells, has_cells, leaf_cells, ranking_beside
+from gpuforest.backends.array.predict import Cells, has_cells, leaf_cells
+from gpuforest.backends.array.walk import ranking_beside
 from gpuforest.backends.cuda.launch import Kernels
 from gpuforest.backends.cuda.prefix import running_total
 from gpuforest.backends.cuda.runtime import Runtime

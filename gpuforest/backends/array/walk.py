@@ -1,0 +1,158 @@
+"""Walk rows down the trees, all a step at a time."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from gpuforest.backends.array.categories import put_ranks
+from gpuforest.backends.array.combine import add_terms
+from gpuforest.backends.array.primitives import (
+    Segments,
+    exact_float64,
+    flat,
+    keep_freed_memory,
+    pick,
+    scatter,
+    true_places,
+)
+from gpuforest.backends.workers import Workers, runs
+from gpuforest.core.categories import Ranking, ranking_of
+from gpuforest.core.combinations import Inputs
+from gpuforest.core.elementwise import Array, as_int
+from gpuforest.core.forest import Forest
+
+_WALKS_AT_ONCE = 2**16
+_LEAST_GOING = 0.7  # below this share of the walks, it pays to drop those that have arrived
+
+
+class Layout(NamedTuple):
+    """The roots, then the two children of each split of the forest. Arrays are (n_nodes,).
+
+    A leaf is its own left child, and sends every row there.
+    """
+
+    link: Array  # int64; left child << feature_bits | feature
+    threshold: Array  # float64
+    missing_right: Array  # bool
+    number: Array  # int64; of the split or the leaf, within the forest
+    feature_bits: int
+
+
+class Walks(NamedTuple):
+    """Rows on their way down some trees. All are (n_walks,) int64."""
+
+    place: Array  # among the walks that set out, which go by tree and then by row
+    row: Array
+    node: Array
+
+
+def walk(
+    forest: Forest, X: Array, workers: Workers, trees: slice = slice(0, None)
+) -> Iterator[Array]:
+    """For each tree, the (n_rows,) leaves reached, numbered within the forest."""
+    xp, n_rows, numbers = array_namespace(X), X.shape[0], range(forest.n_trees)[trees]
+    keep_freed_memory()
+    layout = forest.cached("array layout", lambda: _lay_out(forest))
+    X = np.ascontiguousarray(X) if type(X) is np.ndarray else X
+    for group in runs(len(numbers), _WALKS_AT_ONCE // n_rows):
+        roots = numbers[group]
+        node = flat(xp.arange(roots.start, roots.stop)[:, None] + xp.zeros(n_rows, dtype=xp.int64))
+        walks = Walks(xp.arange(node.shape[0]), xp.tile(xp.arange(n_rows), (len(roots),)), node)
+        compared = partial(_compared, forest, layout, X, roots.start)
+        leaves = pick(layout.number, _descend(layout, walks, compared, workers))
+        yield from (leaves[tree * n_rows : (tree + 1) * n_rows] for tree in range(len(roots)))
+
+
+def _descend(
+    layout: Layout, walks: Walks, compared: Callable[[Walks, Array], Array], workers: Workers
+) -> Array:
+    """The node in which each walk ends."""
+    xp, bits = array_namespace(walks.node), layout.feature_bits
+    reached = xp.empty_like(walks.node)
+    while True:
+        workers.check()
+        link = pick(layout.link, walks.node)
+        left = link >> bits
+        is_going = left != walks.node
+        if (n_going := int(xp.count_nonzero(is_going))) < _LEAST_GOING * link.shape[0]:
+            scatter(reached, walks.place, walks.node)
+            if not n_going:
+                return reached
+            going = true_places(is_going)
+            walks, link = Walks(*(pick(x, going) for x in walks)), pick(link, going)
+            left = link >> bits
+        link &= (1 << bits) - 1
+        x = compared(walks, link)
+        goes_right = x > pick(layout.threshold, walks.node)
+        if xp.any(is_missing := xp.isnan(x)):
+            goes_right |= is_missing & pick(layout.missing_right, walks.node)
+        left += as_int(goes_right)
+        walks = Walks(walks.place, walks.row, left)
+
+
+def _compared(
+    forest: Forest, layout: Layout, X: Array, first_tree: int, walks: Walks, feature: Array
+) -> Array:
+    """The float64 values that the walks' nodes compare with their thresholds."""
+    xp, ranking, terms = array_namespace(feature), ranking_beside(forest), forest.combinations
+    if terms is None or forest.scaling is None:
+        if type(X) is np.ndarray:  # one index is much faster than two
+            x = exact_float64(pick(X, walks.row * X.shape[1] + feature))
+        else:
+            x = exact_float64(X[walks.row, feature])
+        if ranking is not None:
+            put_ranks(x, ranking, first_tree + walks.place // X.shape[0], feature)
+        return x
+
+    scaling = forest.cached("scaling beside", lambda: [*map(xp.asarray, forest.scaling or ())])
+    # What is computed for a leaf does not matter.
+    first_term = pick(layout.number, walks.node) % terms.feature.shape[0] * terms.n_terms
+
+    def term(index: int) -> tuple[Array, Array]:
+        return pick(terms.feature, first_term + index), pick(terms.coefficient, first_term + index)
+
+    inputs, tree = (
+        Inputs(X, scaling[0], scaling[1], ranking),
+        first_tree + walks.place // X.shape[0],
+    )
+    return add_terms(inputs, walks.row, tree, term, terms.n_terms)
+
+
+def _lay_out(forest: Forest) -> Layout:
+    branches, xp = forest.branches, array_namespace(forest.branches.feature)
+    n_trees, n_splits = forest.n_trees, forest.n_leaves - forest.n_trees
+    has_splits = np.diff(forest.leaf_start) > 1
+    child = xp.concat([as_int(xp.asarray(has_splits)) - 1, flat(as_int(branches.children))])
+    tree = xp.arange(n_trees)
+    if n_splits:
+        children = Segments(xp.asarray(2 * np.unique(forest.split_start)))
+        tree = xp.concat([tree, children.spread(xp.asarray(np.flatnonzero(has_splits)))])
+
+    # Masks in place of `where`, which is slow on a condition without a pattern.
+    of_leaf, first_leaf = child >> 63, pick(xp.asarray(forest.leaf_start), tree)
+    number = (child ^ of_leaf) + first_leaf - (tree & ~of_leaf)
+    place = (number + 1) & ~of_leaf
+
+    def by_node(of_splits: Array, of_leaves: float) -> Array:
+        return pick(xp.concat([xp.full(1, of_leaves, dtype=of_splits.dtype), of_splits]), place)
+
+    feature_bits = forest.n_features.bit_length()
+    links = (n_trees + 2 * xp.arange(n_splits)) << feature_bits | as_int(branches.feature)
+    return Layout(
+        link=by_node(links, 0) | (xp.arange(child.shape[0]) << feature_bits & of_leaf),
+        threshold=by_node(branches.threshold, xp.inf),
+        missing_right=by_node(~branches.missing_left, False),
+        number=number,
+        feature_bits=feature_bits,
+    )
+
+
+def ranking_beside(forest: Forest) -> Ranking | None:
+    """The forest's ranking, where its other arrays are."""
+    if (ranking := ranking_of(forest)) is None:
+        return None
+    xp = array_namespace(forest.branches.feature)
+    return forest.cached("ranking beside", lambda: ranking.converted(xp.asarray))

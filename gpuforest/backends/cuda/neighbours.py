@@ -40,6 +40,8 @@ def _launch_meeting(
     affordable = min(_SCRATCH_BYTES, runtime.free_bytes() // 2) // (8 * members.n_rows)
     grid = max(1, min(len(leaves), 4 * runtime.limits.n_multiprocessors, affordable))
     xp, shape = runtime.xp, (grid, members.n_rows)
-    scratch = SimpleNamespace(counts=xp.zeros(shape, "int32"), met=xp.empty(shape, "int32"))
+    scratch = SimpleNamespace(
+        counts=xp.zeros(shape, dtype="int32"), met=xp.empty(shape, dtype="int32")
+    )
     arguments = members, runtime.to_device(leaves), len(leaves), scratch, *others
     Kernels(runtime, "neighbours.cu").launch(name, grid, THREADS, *arguments)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from array_api_compat import array_namespace
 
-from emulator import DeviceArray, EmulatedRuntime, KernelError
+from emulator import DeviceArray, EmulatedRuntime, KernelError, cuda
 from gpuforest.backends.cuda.launch import Kernels
 
 pytestmark = pytest.mark.emulator
@@ -64,7 +64,7 @@ extern "C" __global__ void __launch_bounds__(64) misbehave(int mistake, int* out
 
 
 def run(name, n_blocks, n_threads, n_out, *args, shared_bytes=16):
-    runtime = EmulatedRuntime(seconds_per_launch=1)
+    runtime = EmulatedRuntime()
     out = runtime.xp.zeros(n_out, dtype=np.int32)
     kernels = Kernels.from_source(runtime, SOURCE)
     kernels.launch(name, n_blocks, n_threads, *args, out, shared_bytes=shared_bytes)
@@ -94,13 +94,13 @@ def test_intrinsics_follow_cuda():
 
 
 def test_blocks_run_once_each_in_shuffled_order():
-    order = run("arrival_order", 50, 1, 50, EmulatedRuntime.xp.zeros(1, dtype=np.int32)).tolist()
+    order = run("arrival_order", 50, 1, 50, EmulatedRuntime().xp.zeros(1, dtype=np.int32)).tolist()
     assert order != sorted(order) == list(range(50))
 
 
 def test_memory_starts_dirty():
     assert run("read_shared", 4, 1, 8).all()
-    assert EmulatedRuntime.xp.empty((2, 3), dtype=np.int32).all()
+    assert EmulatedRuntime().xp.empty((2, 3), dtype=np.int32).all()
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,8 @@ def test_memory_starts_dirty():
         )
     ),
 )
-def test_a_mistake_is_reported_and_the_next_launch_works(mistake, message):
+def test_a_mistake_is_reported_and_the_next_launch_works(mistake, message, monkeypatch):
+    monkeypatch.setattr(cuda, "SECONDS_PER_LAUNCH", 1)
     with pytest.raises(KernelError, match=message):
         run("misbehave", 2, 64, 64, mistake)
     assert run("reverse", 1, 64, 64, True)[0] == 63
@@ -137,5 +138,29 @@ def test_the_namespace_keeps_arrays_on_the_device():
     xp = array_namespace(array)
     results = [xp.sort(array), xp.cumulative_sum(array), xp.concat([array, array]), xp.arange(2)]
     assert all(isinstance(result, DeviceArray) for result in [*results, array[1:] + 1])
-    with pytest.raises(TypeError, match="host array"):
-        xp.concat([array, np.zeros(1)])
+    assert isinstance(array[0], DeviceArray) and array.sum().shape == ()  # noqa: PT018
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda xp, x: xp.concat([x, np.zeros(1)]), "host array"),
+        (lambda xp, x: np.zeros(3) + x, "host array"),
+        (lambda xp, x: xp.sum([1, 2]), "host array"),
+        (lambda xp, x: np.asarray(x), "implicit conversion"),
+        (lambda xp, x: np.zeros(4)[x], "implicit conversion"),
+        (lambda xp, x: range(x.max()), "integer"),
+        (lambda xp, x: xp.asarray(["a"]), "no arrays of"),
+        (lambda xp, x: xp.zeros(3, "int32"), "multiple values"),
+        (lambda xp, x: xp.add(x, 1, where=x > 1), "takes no 'where'"),
+        (lambda xp, x: xp.maximum.reduceat(x, x), "no maximum.reduceat"),
+        (lambda xp, x: xp.add.at(x * 0.5, x, 1), "no exact add.at"),
+        (lambda xp, x: x[x], "out of bounds"),
+        (lambda xp, x: x.__setitem__(x * 0, x), "two values"),
+        (lambda xp, x: x + xp.asarray(1, device=1), "GPU 1 is used on"),
+    ],
+)
+def test_the_stand_in_refuses_what_cupy_refuses_or_gets_wrong(mistake, message):
+    runtime = EmulatedRuntime()
+    with pytest.raises(Exception, match=message):
+        mistake(runtime.xp, runtime.to_device(np.array([3, 1, 2])))

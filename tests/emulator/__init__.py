@@ -1,7 +1,8 @@
-"""Runs the shipped CUDA sources on the CPU, so that they are tested without a GPU."""
+"""Runs the shipped CUDA sources on the CPU, under a strict stand-in for CuPy."""
 
 from .arrays import DeviceArray
 from .build import emulator_missing
-from .runtime import EmulatedRuntime, KernelError
+from .cuda import KernelError
+from .runtime import EmulatedRuntime, plugged_in
 
-__all__ = ["DeviceArray", "EmulatedRuntime", "KernelError", "emulator_missing"]
+__all__ = ["DeviceArray", "EmulatedRuntime", "KernelError", "emulator_missing", "plugged_in"]

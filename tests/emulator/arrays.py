@@ -1,62 +1,324 @@
-"""NumPy arrays that stand in for device memory, and their array namespace."""
+"""Arrays and functions that compute with NumPy, but accept only what CuPy accepts.
 
+Beyond that they refuse what CuPy takes and gets wrong or leaves open: an index out of bounds, two
+values for one cell, atomics on floats, and an array of another GPU than the current one.
+"""
+
+import inspect
 import math
-import types
+import operator
+import re
+import sys
 import weakref
+from functools import cache
+from types import SimpleNamespace
 
-import array_api_compat.numpy as host_xp
 import numpy as np
-from array_api_compat.common import _helpers
 
 from .build import scheduler
+from .cuda import Capacity, Device, current_device, tally
 
 GUARD_BYTES = 256  # as in scheduler.cpp
 ALIGNMENT = 256  # as cudaMalloc gives
 DIRT = 0xA5
 # Floats add up in no fixed order, and CuPy takes the maximum of float64 in float32.
 _ATOMIC_DTYPES = (np.int32, np.uint32, np.uint64)
+_UFUNC_METHODS = {
+    "at": ("add", "subtract", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"),
+    "reduce": ("add", "multiply", "maximum", "minimum"),
+    "accumulate": ("add", "multiply"),
+    "reduceat": ("add",),
+}
+# CuPy reads the size of these functions' results back from the device.
+_WAITING = {"nonzero", "flatnonzero", "argwhere", "bincount", "unique", "compress"}
+# Their first argument is a number or a shape; any other function's is one or more device arrays.
+_CREATING = {"arange", "linspace", "full", "ones", "eye", "identity", "indices"}
+_WITHOUT_ARRAYS = {"finfo", "iinfo", "issubdtype", "isdtype", "result_type", "broadcast_shapes"}
+# Of a contiguous array these touch no memory, and so work whichever GPU is current.
+_VIEWS = {"view", "transpose", "squeeze", "swapaxes", "reshape", "ravel"}
 
 
-class Capacity:
-    """Device memory that runs out. It counts what `empty` makes while it is `current`."""
-
-    current = None
-
-    def __init__(self, n_bytes):
-        self.n_bytes, self.used, self.peak = n_bytes, 0, 0
-
-    def take(self, n_bytes, owner):
-        if self.used + n_bytes > self.n_bytes:
-            raise MemoryError(f"{n_bytes} bytes do not fit beside {self.used} of {self.n_bytes}.")
-        self.used += n_bytes
-        self.peak = max(self.peak, self.used)
-        weakref.finalize(owner, self._give_back, n_bytes)
-
-    def _give_back(self, n_bytes):
-        self.used -= n_bytes
+@cache
+def installed_cupy():
+    """Its names and signatures are the limit. Without it, NumPy's are."""
+    try:
+        import cupy
+    except ImportError:
+        return np
+    return cupy
 
 
-class DeviceArray(np.ndarray):
-    """The only kind of array that the emulator passes to a kernel."""
+def stand_in():
+    return sys.modules[f"{__package__}.runtime"].modules()
+
+
+class DeviceArray:
+    """Stands in for `cupy.ndarray`. It is no NumPy array, and never turns into one."""
+
+    __slots__ = ("__weakref__", "_cells", "_device_id")
+    __array_priority__ = 100
+    __hash__ = None
+
+    def __init__(self, cells, device_id):
+        if cells.dtype.kind not in "biufc":
+            raise TypeError(f"CuPy has no arrays of {cells.dtype}.")
+        self._cells, self._device_id = cells, device_id
+
+    shape, dtype, ndim, size, nbytes, itemsize, strides = (
+        property(operator.attrgetter(f"_cells.{name}"))
+        for name in ("shape", "dtype", "ndim", "size", "nbytes", "itemsize", "strides")
+    )
+
+    @shape.setter
+    def shape(self, shape):
+        self._cells = np.reshape(self._cells, shape, copy=False)
+
+    @property
+    def flags(self):
+        names = "c_contiguous", "f_contiguous", "owndata", "fnc", "forc"
+        return SimpleNamespace(**{name: getattr(self._cells.flags, name) for name in names})
+
+    @property
+    def device(self):
+        return Device(self._device_id)
+
+    @property
+    def data(self):
+        address = self._cells.ctypes.data if self.size else 0
+        return SimpleNamespace(ptr=address, device_id=self._device_id)
+
+    @property
+    def T(self):  # noqa: N802
+        return self.transpose()
+
+    def get(self, order="C"):
+        tally["waits"] += 1
+        return np.array(self._cells, order=order)
+
+    def set(self, array):
+        if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != _form(self):
+            raise TypeError(f"set needs a NumPy array of shape and type {_form(self)}.")
+        _cells_of(self)[...] = array
+
+    def __array__(self, dtype=None, copy=None):
+        raise TypeError("CuPy allows no implicit conversion to a NumPy array.")
+
+    def __array_namespace__(self, api_version=None):
+        return stand_in()["array_api_compat.cupy"]
 
     def __array_ufunc__(self, ufunc, method, *inputs, **options):
-        """Refuse what CuPy refuses, or gets wrong."""
-        outputs = options.get("out", ())
-        _refuse_host_arrays(ufunc.__name__, (*inputs, *outputs))
-        if method == "at" and inputs[0].dtype not in _ATOMIC_DTYPES:
-            raise TypeError(f"CuPy has no exact {ufunc.__name__}.at for {inputs[0].dtype}.")
-        if outputs:
-            options["out"] = tuple(map(_as_host, outputs))
-        result = getattr(ufunc, method)(*map(_as_host, inputs), **options)
-        return outputs[0] if len(outputs) == 1 else _as_device(result)
+        return _apply(ufunc, method, *inputs, **options)
+
+    def __array_function__(self, function, types, args, options):
+        return getattr(stand_in()["cupy"], function.__name__)(*args, **options)
+
+    @property
+    def __cuda_array_interface__(self):
+        return {"array": self}
+
+    def __dlpack__(self, **options):
+        return self
+
+    def __dlpack_device__(self):
+        return 2, self._device_id
+
+    def __reduce__(self):
+        return array, (self.get(),)
+
+    def __repr__(self):
+        return f"DeviceArray({self._cells!r})"
+
+    def __format__(self, specification):
+        return format(self.get(), specification)
+
+    def __len__(self):
+        return len(self._cells)
+
+    def __iter__(self):
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index):
+        index, is_basic = _index_of(index)
+        if not is_basic:
+            return _on_device(np.asarray(_cells_of(self)[index], order="C"))
+        whole = () if any(x is ... for x in index) else (...,)  # or one cell would be no view
+        return DeviceArray(self._cells[*index, *whole], self._device_id)
+
+    def __setitem__(self, index, value):
+        (index, is_basic), cells = _index_of(index), _cells_of(self)
+        cells[index] = value = _operand("Assigning", value)
+        if not is_basic and np.ndim(value):
+            written = cells[index]
+            if not ((written == value.astype(cells.dtype)) | (written != written)).all():
+                raise ValueError("One cell was given two values, of which a GPU keeps either.")
+
+    def __getattr__(self, name):
+        if name.startswith("_") or not callable(getattr(installed_cupy().ndarray, name, None)):
+            raise AttributeError(f"The stand-in for CuPy's arrays has no {name!r}.")
+        setattr(DeviceArray, name, _method(name))
+        return getattr(self, name)
 
 
-def _as_host(value):
-    return value.view(np.ndarray) if isinstance(value, DeviceArray) else value
+def _form(array):
+    return array.shape, array.dtype
 
 
-def empty(shape, dtype=None, *, device=None):
+def _cells_of(array):
+    if array._device_id != current_device():
+        raise ValueError(f"An array of GPU {array._device_id} is used on GPU {current_device()}.")
+    return array._cells
+
+
+def _on_device(result):
+    """Also a single number, which CuPy returns as an array of no dimensions."""
+    if isinstance(result, np.ndarray | np.generic):
+        return DeviceArray(np.asarray(result), current_device())
+    if isinstance(result, tuple | list):
+        return (list if isinstance(result, list) else tuple)(map(_on_device, result))
+    return result
+
+
+def _argument(name, value):
+    if isinstance(value, DeviceArray):
+        return _cells_of(value)
+    if isinstance(value, np.ndarray):
+        raise TypeError(f"{name} got a host array, which CuPy would refuse.")
+    if isinstance(value, tuple | list):
+        return tuple(_argument(name, item) for item in value)
+    return value
+
+
+def _operand(name, value):
+    if not isinstance(value, DeviceArray | np.ndarray | np.number | np.bool_ | int | float):
+        raise TypeError(f"{name} got a {type(value).__name__}, which CuPy would refuse.")
+    return _argument(name, value)
+
+
+def _index_of(index):
+    """As a tuple for NumPy, and whether it gives a view. CuPy uploads a host index."""
+
+    def convert(part):
+        if isinstance(part, slice):
+            ends = part.start, part.stop, part.step
+            return slice(*(None if end is None else int(end) for end in ends))
+        if isinstance(part, DeviceArray):
+            tally["waits"] += part.dtype == bool
+            return _cells_of(part)
+        return part
+
+    parts = tuple(map(convert, index if isinstance(index, tuple) else (index,)))
+    return parts, not any(isinstance(part, np.ndarray | list | tuple) for part in parts)
+
+
+def _apply(ufunc, method, *inputs, out=None, **options):
+    name, out = ufunc.__name__, out[0] if isinstance(out, tuple) else out
+    if method != "__call__" and name not in _UFUNC_METHODS.get(method, ()):
+        raise NotImplementedError(f"CuPy has no {name}.{method}.")
+    if method == "at" and inputs[0].dtype not in _ATOMIC_DTYPES:
+        raise TypeError(f"CuPy has no exact {name}.at for {inputs[0].dtype}.")
+    if unknown := options.keys() - {"dtype", "casting", "axis", "keepdims"}:
+        raise TypeError(f"CuPy's {name} takes no {unknown.pop()!r}.")
+    if not hasattr(installed_cupy(), name):
+        raise TypeError(f"CuPy has no {name}.")
+    cells = [_argument(name, x) if method == "at" else _operand(name, x) for x in inputs]
+    if name in ("floor_divide", "remainder") and np.result_type(*cells).kind == "f":
+        raise TypeError(f"CuPy's {name} of floats rounds otherwise than NumPy's.")
+    if out is not None:
+        options["out"] = _operand(name, out)
+    elif method == "__call__" and ufunc is not np.matmul:
+        options["order"] = "C"
+    tally["array operations"] += 1
+    with np.errstate(all="ignore"):
+        result = getattr(ufunc, method)(*cells, **options)
+    return _on_device(result) if out is None else out
+
+
+class _Ufunc:
+    def __init__(self, ufunc):
+        self._ufunc, self.__name__ = ufunc, ufunc.__name__
+
+    def __call__(self, *inputs, **options):
+        return _apply(self._ufunc, "__call__", *inputs, **options)
+
+    def __getattr__(self, method):
+        if method not in _UFUNC_METHODS:
+            raise AttributeError(method)
+        return lambda *inputs, **options: _apply(self._ufunc, method, *inputs, **options)
+
+
+def _checked(name, compute, model):
+    """NumPy's `compute` on device arrays, with only the keywords that CuPy's `model` takes."""
+    if inspect.isfunction(model):
+        signature = inspect.signature(model)
+    else:  # compiled: its docstring opens with the signature
+        signature, keywords = None, set(re.findall(r"\w+", (model.__doc__ or "").split(")")[0]))
+
+    def call(*args, **options):
+        if signature:
+            signature.bind(*args, **options)
+        elif installed_cupy() is not np and (unknown := options.keys() - keywords):
+            raise TypeError(f"CuPy's {name} takes no {unknown.pop()!r}.")
+        first = args[0][0] if isinstance(args[0], tuple | list) and args[0] else args[0]
+        if name not in _CREATING and not isinstance(first, DeviceArray | str):
+            raise TypeError(f"{name} got a host array or number, which CuPy would refuse.")
+        if name in ("full", "ones", "reshape", "broadcast_to", "tile"):
+            _check_shape(args[name not in _CREATING])
+        if compute is np.ndarray.sort and not first.flags.c_contiguous:
+            raise NotImplementedError("CuPy sorts in place only what is contiguous.")
+        tally["waits"] += name in _WAITING
+        tally["array operations"] += name not in _VIEWS
+        cells = [_argument(name, value) for value in args]
+        with np.errstate(all="ignore"):
+            result = compute(*cells, **{k: _argument(name, x) for k, x in options.items()})
+        return first if result is cells[0] else _on_device(result)
+
+    call.__name__ = name
+    return call
+
+
+def _check_shape(shape):
+    for size in shape if isinstance(shape, tuple | list) else (shape,):
+        operator.index(size)
+
+
+def _method(name):
+    if name in ("item", "tolist", "tobytes"):
+        return lambda self: getattr(self.get(), name)()
+    method = _checked(name, getattr(np.ndarray, name), getattr(installed_cupy().ndarray, name))
+
+    def view(self, *args, **options):
+        with self.device if self._cells.flags.c_contiguous else Device():
+            return method(self, *args, **options)
+
+    return view if name in _VIEWS else method
+
+
+def _add_operators():
+    binary = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
+    binary |= {"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power}
+    binary |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+    binary |= {"lshift": np.left_shift, "rshift": np.right_shift, "matmul": np.matmul}
+    plain = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
+    plain |= {"eq": np.equal, "ne": np.not_equal}
+    plain |= {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+    methods = {}
+    for name, f in (binary | plain).items():
+        methods[name] = lambda *operands, f=f: _apply(f, "__call__", *operands)
+    for name, f in binary.items():
+        methods[f"r{name}"] = lambda self, other, f=f: _apply(f, "__call__", other, self)
+        methods[f"i{name}"] = lambda self, other, f=f: _apply(f, "__call__", self, other, out=self)
+    for kind in (bool, int, float):
+        methods[kind.__name__] = lambda self, kind=kind: kind(self.get())
+    for name, method in methods.items():
+        setattr(DeviceArray, f"__{name}__", method)
+
+
+_add_operators()
+
+
+def empty(shape, dtype=float, order="C"):
     """Return dirty memory, between guard bytes that are checked after every launch."""
+    _check_shape(shape)
     dtype = np.dtype(dtype)
     n_bytes = int(math.prod(shape) if np.iterable(shape) else shape) * dtype.itemsize
     memory = np.full(n_bytes + 2 * GUARD_BYTES + ALIGNMENT, DIRT, np.uint8)
@@ -64,72 +326,60 @@ def empty(shape, dtype=None, *, device=None):
         Capacity.current.take(n_bytes, memory)
     address = memory.ctypes.data
     offset = GUARD_BYTES + -address % ALIGNMENT
-    array = DeviceArray(shape, dtype, memory, offset)
     scheduler().emulator_guard(address + offset, n_bytes)
     weakref.finalize(memory, scheduler().emulator_release, address + offset)
-    return array
+    return _on_device(np.ndarray(shape, dtype, memory, offset, order=order))
 
 
-def copy_to_device(array):
-    copy = empty(array.shape, array.dtype)
-    copy[...] = array
-    return copy
+def empty_like(prototype, dtype=None):
+    return empty(*_form(prototype)) if dtype is None else empty(prototype.shape, dtype)
 
 
-def _zeros(shape, dtype=None, *, device=None):
-    array = empty(shape, dtype)
-    array.fill(0)
-    return array
-
-
-def _empty_like(array, dtype=None, *, device=None):
-    return empty(array.shape, array.dtype if dtype is None else dtype)
-
-
-def _asarray(values, dtype=None, *, device=None, copy=None):
-    array = host_xp.asarray(values, dtype=dtype, copy=copy)
-    return array.view(DeviceArray) if isinstance(values, DeviceArray) else copy_to_device(array)
-
-
-def _refuse_host_arrays(name, values):
-    for value in values:
-        if isinstance(value, (list, tuple)):
-            _refuse_host_arrays(name, value)
-        elif type(value) is np.ndarray:
-            raise TypeError(f"xp.{name} got a host array, which CuPy would refuse.")
-
-
-def _as_device(result):
-    if type(result) is np.ndarray:
-        return result.view(DeviceArray)
-    if isinstance(result, tuple):
-        items = [_as_device(item) for item in result]
-        return type(result)(*items) if hasattr(result, "_fields") else tuple(items)
+def zeros(shape, dtype=float, order="C"):
+    result = empty(shape, dtype, order)
+    result.fill(0)
     return result
 
 
-class _Namespace(types.ModuleType):
-    """NumPy's array API, taking and returning device arrays."""
+def array(values, dtype=None, copy=True, order="K"):
+    if hasattr(values, "__cuda_array_interface__"):
+        values = values.__cuda_array_interface__["array"]
+        cells = np.asarray(values._cells, dtype, order)
+        if cells is values._cells and values._device_id == current_device() and not copy:
+            return values
+    elif isinstance(values, tuple | list) and values and isinstance(values[0], DeviceArray):
+        cells = np.asarray(_argument("array", values), dtype, order)
+    else:
+        cells = np.asarray(values, dtype, order)
+    if cells.dtype.kind not in "biufc":
+        raise TypeError(f"CuPy has no arrays of {cells.dtype}.")
+    result = empty(*_form(cells), "F" if np.isfortran(cells) else "C")
+    result.set(cells)
+    return result
 
-    def __getattr__(self, name):
-        member = getattr(host_xp, name)
-        if isinstance(member, type) or not callable(member):
-            return member
 
-        def on_device(*args, **kwargs):
-            _refuse_host_arrays(name, (*args, *kwargs.values()))
-            return _as_device(member(*args, **kwargs))
-
-        setattr(self, name, on_device)
-        return on_device
+def asarray(values, dtype=None, order=None):
+    return array(values, dtype, copy=False, order=order or "K")
 
 
-xp = _Namespace("emulated_xp")
-vars(xp).update(empty=empty, empty_like=_empty_like, zeros=_zeros, asarray=_asarray)
+def asnumpy(values):
+    return values.get() if isinstance(values, DeviceArray) else np.asarray(values)
 
-# array_namespace takes any subclass of ndarray for NumPy, and offers no hook. Without this,
-# `array_namespace(device_array).zeros(...)` would be a host array here but not on a GPU.
-_namespace_of_class = _helpers._cls_to_namespace
-_helpers._cls_to_namespace = lambda cls, *args: (
-    (xp, None) if cls is DeviceArray else _namespace_of_class(cls, *args)
-)
+
+def from_dlpack(values):
+    return values.__dlpack__()
+
+
+def members():
+    """The names at the top of CuPy that NumPy has too, and those above."""
+    found, cupy = {}, installed_cupy()
+    for name in (name for name in set(dir(cupy)) & set(dir(np)) if not name.startswith("_")):
+        member = vars(np).get(name)
+        if isinstance(member, np.ufunc):
+            found[name] = _Ufunc(member)
+        elif name in _WITHOUT_ARRAYS or isinstance(member, type | float):
+            found[name] = member
+        elif callable(member):
+            found[name] = _checked(name, member, getattr(cupy, name))
+    own = empty, empty_like, zeros, array, asarray, asnumpy, from_dlpack
+    return found | {x.__name__: x for x in own} | {"ndarray": DeviceArray, "newaxis": None}

@@ -1,113 +1,87 @@
-"""The `Runtime` that runs kernels on the CPU."""
+"""Puts the stand-in in the place of CuPy: for one runtime, or for the whole library."""
 
-import contextlib
-import ctypes
-import random
-import time
+import importlib
+import sys
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from types import ModuleType
+from unittest import mock
 
-import numpy as np
+import array_api_compat
+from array_api_compat.common import _helpers
 
-from gpuforest.backends.cuda.runtime import Limits
+from gpuforest.backends.cuda import launch
+from gpuforest.backends.cuda.runtime import CupyRuntime
+from gpuforest.engine import devices
 
-from . import arrays, build
-from .arrays import DeviceArray
+from . import arrays, cuda
 
-
-class KernelError(RuntimeError):
-    """A kernel did something that would fail, hang or corrupt memory on a GPU."""
-
-
-class _Kernel(ctypes.Structure):
-    """The first fields of `emulator::Kernel`."""
-
-    _fields_ = (
-        ("call", ctypes.c_void_p),
-        ("argument_bytes", ctypes.c_ulong),
-        ("max_threads", ctypes.c_int),
-    )
+_COMPAT = "array_api_compat.cupy"
+_compiled = {}  # apart from those of a real GPU, which has the same name
 
 
-class EmulatedRuntime:
-    """A small imaginary GPU. `seed` picks the order in which blocks, warps and lanes run."""
+class EmulatedRuntime(CupyRuntime):
+    """The real runtime on an imaginary GPU, whatever `import cupy` gives."""
 
-    xp = arrays.xp
-    name = device_key = "emulator"
+    def __init__(self):
+        with _as_imported(modules()):
+            super().__init__()
+        self.name = self.device_key = "emulator"
+        cuda.order.seed(0)
 
-    def __init__(
-        self,
-        n_multiprocessors=2,
-        shared_bytes=48 << 10,
-        l2_bytes=4 << 20,
-        free_bytes=1 << 30,
-        seed=0,
-        seconds_per_launch=60,
-    ):
-        self.limits = Limits(n_multiprocessors, shared_bytes, l2_bytes)
-        self.timeline = None  # holds clock readings in place of events
-        self._free_bytes = free_bytes
-        self._random = random.Random(seed)
-        self._seconds_per_launch = seconds_per_launch
 
-    def to_device(self, array):
-        if isinstance(array, DeviceArray) and array.flags.c_contiguous:
-            return array
-        return arrays.copy_to_device(np.asarray(array))
-
-    def to_host(self, array):
-        return np.array(array, order="C")
-
-    def holds(self, array):
-        return isinstance(array, DeviceArray)
-
-    def job(self, is_private):
-        return contextlib.nullcontext()
-
-    def lasting(self):
-        return contextlib.nullcontext()
-
-    def free_bytes(self):
-        capacity = arrays.Capacity.current
-        return self._free_bytes if capacity is None else capacity.n_bytes - capacity.used
-
-    def synchronize(self):
-        pass
-
-    def address(self, array):
-        if not isinstance(array, DeviceArray):
-            raise TypeError(
-                f"expected a device array or None, got {type(array).__name__}. "
-                "Copy it with runtime.to_device."
-            )
-        return array.ctypes.data
-
-    def compile(self, source):
-        return build.compile_kernels(source)
-
-    def function(self, module, name):
-        return name, _Kernel.in_dll(module, f"emulated_{name}")
-
-    def launch(self, function, n_blocks, n_threads, args, shared_bytes):
-        name, kernel = function
-        data = b"".join([arg.tobytes() for arg in args])
-        if len(data) != kernel.argument_bytes:
-            raise KernelError(
-                f"{name} takes {kernel.argument_bytes} bytes of arguments, got {len(data)}."
-            )
-        if n_threads > kernel.max_threads:
-            raise KernelError(
-                f"{name} has launch bounds of {kernel.max_threads} threads, got {n_threads}."
-            )
-        start = time.perf_counter()
-        problem = build.scheduler().emulator_launch(
-            ctypes.addressof(kernel),
-            n_blocks,
-            n_threads,
-            data,
-            shared_bytes,
-            self._random.getrandbits(64),
-            self._seconds_per_launch,
+@contextmanager
+def plugged_in():
+    """Within this the machine has two GPUs, and `import cupy` gives the stand-in."""
+    with ExitStack() as stack:
+        stack.callback(_forget_cupy)
+        stack.enter_context(_as_imported(modules()))
+        stack.enter_context(mock.patch.object(launch, "_modules", _compiled))
+        stack.enter_context(
+            mock.patch.object(array_api_compat, "cupy", modules()[_COMPAT], create=True)
         )
-        if problem:
-            raise KernelError(f"{name}: {problem.decode()}.")
-        if self.timeline is not None:
-            self.timeline.append((name, n_threads, start, time.perf_counter()))
+        _forget_cupy()
+        cuda.order.seed(0)
+        yield modules()["cupy"]
+
+
+@cache
+def modules():
+    """The stand-in, and a copy of array_api_compat's real wrapper around it."""
+    cupy = ModuleType("cupy")
+    vars(cupy).update(
+        arrays.members(),
+        cuda=cuda,
+        RawModule=cuda.RawModule,
+        get_default_memory_pool=cuda.MemoryPool,
+        get_default_pinned_memory_pool=cuda.MemoryPool,
+    )
+    unused = {f"{_COMPAT}.{name}": ModuleType(name) for name in ("linalg", "fft")}
+    wrapping = dict.fromkeys(_COMPAT + name for name in ("", "._aliases", "._info", "._typing"))
+    with (
+        _as_imported({"cupy": cupy, "cupy.cuda.device": cuda} | unused | wrapping),
+        mock.patch.object(array_api_compat, "cupy", None, create=True),
+    ):
+        return {"cupy": cupy, _COMPAT: importlib.import_module(_COMPAT)}
+
+
+@contextmanager
+def _as_imported(given):
+    """Replace some of `sys.modules`, where None stands for one that is not imported."""
+
+    def put(chosen):
+        for name, module in chosen.items():
+            sys.modules.pop(name, None) if module is None else sys.modules.update({name: module})
+
+    before = {name: sys.modules.get(name) for name in given}
+    put(given)
+    try:
+        yield
+    finally:
+        put(before)
+
+
+def _forget_cupy():
+    for remembered in (_helpers._issubclass_fast, _helpers._cls_to_namespace):
+        remembered.cache_clear()
+    devices._count_gpus_in.cache_clear()

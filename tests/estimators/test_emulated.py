@@ -1,51 +1,59 @@
-"""The estimators' own steps, on a forest that the emulated CUDA kernels grew and hold."""
+"""Everything public gives the CPU's answers on a GPU, from host input and from device input.
+
+The emulated GPU is the second of two, so an array that is made on the wrong one is refused.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
-from scipy import sparse
-from sklearn.base import clone
 
-from emulator import EmulatedRuntime
-from estimators.samples import assert_same_trees, small, table
-from gpuforest import (
-    DecisionTreeClassifier,
-    ExtraTreeRegressor,
-    IsolationForest,
-    RandomForestClassifier,
-    RandomTreesEmbedding,
+from benchmarks import public
+from emulator import plugged_in
+from gpuforest import inspection
+
+pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
+
+SETTING = public.Setting.of(70, n_estimators=3, max_depth=3, device="cpu", backend="array")
+
+
+@pytest.fixture(
+    params=[
+        pytest.param("emulator", marks=pytest.mark.emulator),
+        pytest.param("gpu", marks=pytest.mark.gpu),
+    ]
 )
-from gpuforest.backends.cuda.backend import CudaBackend
-from gpuforest.engine import devices
-
-pytestmark = pytest.mark.emulator
-
-X, Y = table(60)
-TWO = np.c_[Y == 1, X[:, 2] > 0]
-CASES = {
-    "pruned tree": (DecisionTreeClassifier, {"ccp_alpha": 0.02}, X, Y),
-    "sparse tree": (ExtraTreeRegressor, {"max_leaf_nodes": 6}, sparse.csc_array(X.round()), Y),
-    "hard votes": (RandomForestClassifier, {"voting": "hard", "max_depth": 2}, X, Y),
-    "two outputs": (RandomForestClassifier, {"class_weight": "balanced"}, X, TWO),
-    "embedding": (RandomTreesEmbedding, {"sparse_output": False}, X, None),
-    "isolation": (IsolationForest, {"max_features": 2}, X, None),
-}
+def cupy(request, use):
+    if use == "dask":  # which looks for the real CuPy when it is first imported
+        pytest.importorskip("gpuforest.dask", exc_type=ImportError)
+    if request.param == "gpu":
+        yield pytest.importorskip("cupy")
+        return
+    with plugged_in() as stand_in:
+        yield stand_in
 
 
-def answers(model, X):
-    methods = ("predict", "predict_proba", "apply", "transform", "score_samples")
-    tree = getattr(model, "estimators_", [model])[-1]
-    return [tree.tree_.value] + [getattr(model, x)(X) for x in methods if hasattr(model, x)]
+@pytest.mark.parametrize("use", public.USES)
+def test_the_answers_are_those_of_the_cpu(use, cupy):
+    last = 0 if use == "dask" else cupy.cuda.runtime.getDeviceCount() - 1
+
+    def upload(array):
+        with cupy.cuda.Device(last):
+            return cupy.asarray(array)
+
+    expected = public.answers(use, SETTING)
+    on_gpu = SETTING.parameters | {"device": f"cuda:{last}" if last else "cuda", "backend": "auto"}
+    for place in (np.asarray, upload):
+        found = public.answers(use, replace(SETTING, parameters=on_gpu, place=place))
+        assert public.difference(found, expected) <= public.ROUNDING
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_the_answers_are_those_of_the_cpu(case, monkeypatch):
-    cls, parameters, X, y = CASES[case]
-    on_cpu = small(cls, "cpu", backend="array", **parameters).fit(X, y)
-    expected, runtime = answers(on_cpu, X), EmulatedRuntime()
-    monkeypatch.setattr(devices, "_open", lambda *arguments: CudaBackend(runtime))
-    model = clone(on_cpu).fit(X, y)
-    assert model.device_ != "cpu"
-    assert_same_trees(model, on_cpu)
-    for found, answer in zip(answers(model, X), expected, strict=True):
-        assert_array_equal(found, answer)
+def test_every_inspection_function_has_a_use():
+    assert set(inspection.__all__) - public.USES.keys() == {"InteractionStrength"}
+
+
+def test_only_rounding_counts_as_a_small_difference():
+    answer = np.array([4.0, np.nan, np.inf])
+    changed = [[4, np.nan, np.inf], [5, np.nan, np.inf], [4, 0, np.inf], [4, np.nan], [4, 0, 0]]
+    found = [public.difference([np.array(x)], [answer]) for x in changed]
+    assert found == [0, 0.25, np.inf, np.inf, np.inf]

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from emulator import EmulatedRuntime
-from emulator.arrays import Capacity
+from emulator.cuda import Capacity
 from estimators.samples import assert_same_trees, output
 from gpuforest import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
 from gpuforest.backends.cuda.backend import CudaBackend

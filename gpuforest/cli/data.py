@@ -45,6 +45,10 @@ class Rows:
     table: pa.Table
     first_row: int = 0
 
+    @property
+    def n_so_far(self) -> int:
+        return self.first_row + len(self.table)
+
     def place(self, row: int) -> str:
         return self.source.place(self.first_row + row)
 

@@ -1,5 +1,6 @@
 """`gpuforest fit`."""
 
+import math
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 from gpuforest.cli.estimators import Family, build, check_names, find_family
 from gpuforest.cli.info import check_device
 from gpuforest.cli.messages import listed, quoted, say, say_table
-from gpuforest.cli.model import Notes, save_model
+from gpuforest.cli.model import Notes, save_model, sparing_numba
 from gpuforest.cli.output import check_output
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.target import CLASSIFICATION
@@ -47,7 +48,8 @@ def fit(
         )
     weights = {} if training.weights is None else {"sample_weight": training.weights}
     start = perf_counter()
-    with redirect_stdout(sys.stderr):  # boosting prints its progress
+    # Boosting prints its progress.
+    with redirect_stdout(sys.stderr), sparing_numba(model, math.prod(training.X.shape)):
         model.fit(training.X, training.y, **weights)
     seconds = perf_counter() - start
     if "verbose" in settings and "verbose" not in parameters:

@@ -1,10 +1,9 @@
 """A model file with the command line's notes, and a data file read as that model's table."""
 
-import math
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,11 +19,13 @@ from gpuforest.cli.messages import note, quoted
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.sources import Source, check_is_file
 from gpuforest.cli.target import plain
+from gpuforest.engine.devices import without_numba
 from gpuforest.inspection.wording import counted
 from gpuforest.io.model_file import read_notes
 from gpuforest.tables.schema import LEVEL_KINDS, NUMBER, Column, schema_of
 
 _NOTES_KEY = "command_line"
+_SMALL_JOB = 400_000
 
 
 class Notes(NamedTuple):
@@ -40,15 +41,13 @@ def save_model(model: Any, path: Path, notes: Notes) -> None:
     gpuforest.save(model, path, notes={_NOTES_KEY: notes._asdict()})
 
 
-def spare_compiling(model: Any, shape: tuple[int, int], most_work: int) -> None:
+def sparing_numba(model: Any, size: int) -> AbstractContextManager[None]:
     """A command runs once, so array code ends a small job before Numba would have loaded.
 
-    Work is counted in cells times trees. Every backend gives the same result.
+    `size` is the cells of a fit, or the rows of a prediction. The result is the same either way.
     """
-    settings = model.get_params(deep=False)
-    is_free = settings.get("backend") == "auto" and not model.device.startswith("cuda")
-    if is_free and math.prod(shape) * settings.get("n_estimators", 1) <= most_work:
-        model.set_params(backend="array")
+    is_small = size * getattr(model, "n_estimators", 1) <= _SMALL_JOB
+    return without_numba() if is_small else nullcontext()
 
 
 class SavedModel:

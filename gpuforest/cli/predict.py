@@ -11,11 +11,12 @@ from sklearn.base import is_classifier, is_outlier_detector
 
 from gpuforest.cli.estimators import check_answers
 from gpuforest.cli.messages import note, quoted
-from gpuforest.cli.model import ModelInput, SavedModel
+from gpuforest.cli.model import ModelInput, SavedModel, sparing_numba
 from gpuforest.cli.numbers import SPACES
 from gpuforest.cli.output import write_tables
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.text_source import TextSource
+from gpuforest.estimators.faces import Classifier
 from gpuforest.inspection.wording import counted
 
 Columns = list[tuple[str, Any]]
@@ -49,7 +50,8 @@ def _tables(
         kept = [(name, rows.table[name]) for name in keep]
         if isinstance(given.source, TextSource):
             kept = [(name, _trimmed(values)) for name, values in kept]
-        predictions = _predictions(estimator, X, with_probabilities)
+        with sparing_numba(estimator, rows.n_so_far):
+            predictions = _predictions(estimator, X, with_probabilities)
         names, columns = zip(*kept, *predictions, strict=True)
         if repeated := [name for name, _ in predictions if name in keep]:
             raise ValueError(f"--keep {quoted(repeated[0])} has the name of an output column.")
@@ -64,16 +66,23 @@ def _trimmed(texts: pa.ChunkedArray) -> pa.ChunkedArray:
 def _predictions(estimator: Any, X: Any, with_probabilities: bool) -> Columns:
     if not hasattr(estimator, "predict"):
         return _numbered("leaf", estimator.apply(X))
+    if with_probabilities and is_classifier(estimator):
+        return _with_probabilities(estimator, X)
     columns = _numbered("prediction", estimator.predict(X))
     if is_outlier_detector(estimator):
         columns.append(("score", estimator.score_samples(X)))
-    if with_probabilities and is_classifier(estimator):
-        shares = estimator.predict_proba(X)
-        if isinstance(shares, list):  # several outputs
-            for k, (classes, part) in enumerate(zip(estimator.classes_, shares, strict=True)):
-                columns += _per_class(f"probability_{k + 1}", classes, part)
-        else:
-            columns += _per_class("probability", estimator.classes_, shares)
+    return columns
+
+
+def _with_probabilities(classifier: Any, X: Any) -> Columns:
+    shares = classifier.predict_proba(X)
+    is_likeliest = type(classifier).predict is Classifier.predict  # which spares a second walk
+    predicted = classifier._likeliest(shares) if is_likeliest else classifier.predict(X)
+    columns = _numbered("prediction", predicted)
+    if not isinstance(shares, list):
+        return columns + _per_class("probability", classifier.classes_, shares)
+    for k, (classes, part) in enumerate(zip(classifier.classes_, shares, strict=True)):
+        columns += _per_class(f"probability_{k + 1}", classes, part)
     return columns
 
 

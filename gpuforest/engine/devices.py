@@ -3,6 +3,9 @@
 import importlib
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import copy
 from functools import cache, partial
 from typing import Any
@@ -28,6 +31,7 @@ _INSTALL_HINT = (
     "the extra [cuda12] or [cuda13]. To run without a GPU, pass device='cpu' or device='auto'."
 )
 _PROCESS_AT_IMPORT = os.getpid()
+_avoids_numba = ContextVar("avoids_numba", default=False)
 
 
 def fit_backend(
@@ -64,6 +68,16 @@ def host_workers(n_jobs: int | None, most_threads: int) -> Workers:
 def readable_by(backend: Backend, X: Array) -> Array:
     """X where the backend can read it: a GPU reads host and device arrays, a CPU only the first."""
     return X.get() if backend.device_name == "cpu" and not is_on_host(X) else X
+
+
+@contextmanager
+def without_numba() -> Iterator[None]:
+    """Within it the CPU runs array code, whatever an estimator's `backend` says."""
+    token = _avoids_numba.set(True)
+    try:
+        yield
+    finally:
+        _avoids_numba.reset(token)
 
 
 def parse_device(device: object) -> tuple[str, int | None]:
@@ -123,7 +137,7 @@ def _open(gpu: int | None, backend: str, n_jobs: int | None, most_threads: int) 
 
 def _open_host(backend: str, n_jobs: int | None, most_threads: int) -> Backend:
     n_threads = min(_n_threads(n_jobs), most_threads) if most_threads else 0
-    if backend == "array":
+    if backend == "array" or _avoids_numba.get():
         return ArrayBackend(n_threads)
     from gpuforest.backends.numba.backend import NumbaBackend
 

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import onnxruntime
@@ -17,6 +18,7 @@ from sklearn import metrics
 import gpuforest
 from benchmarks import workloads
 from gpuforest import cli
+from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.cli import bench, sources
 from gpuforest.cli.estimators import has_answers, parse_parameters, public_estimators
 
@@ -373,6 +375,18 @@ def test_help_and_info_start_without_the_heavy_packages():
         )
         assert re.search(expected, done.stdout)
         assert not re.search(r"\| +(sklearn|duckdb|pyarrow|pandas)$", done.stderr, re.MULTILINE)
+
+
+def test_a_small_file_needs_no_numba_and_a_larger_one_uses_it(run, table, monkeypatch):
+    opened = Mock(wraps=ArrayBackend)
+    monkeypatch.setattr("gpuforest.backends.numba.backend.NumbaBackend", opened)
+    run("fit data.csv -t y --drop id --trees 5 -o model")
+    run("predict model data.csv --proba")
+    run("evaluate model data.csv")
+    assert not opened.called
+    monkeypatch.setattr("gpuforest.cli.model._SMALL_JOB", 5)
+    run("predict model data.csv")
+    assert opened.called
 
 
 def test_bench_scores_each_backend_beside_scikit_learn(run, table):

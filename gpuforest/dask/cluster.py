@@ -36,7 +36,7 @@ def client_or_default(client: Client | None) -> Client | None:
         except ValueError:
             return None
     if not isinstance(client, Client):
-        raise TypeError(f"client must be a distributed.Client, not a {type(client).__name__}.")
+        raise TypeError(f"client must be a distributed.Client, not {type(client).__name__}.")
     if client.asynchronous:
         raise ValueError("client is asynchronous, but gpuforest.dask needs one that blocks.")
     return client

@@ -77,7 +77,7 @@ def quality_line(case: Quality, options: argparse.Namespace) -> list[str]:
     X, y = case.make(files) if case.make else read_file(files[case.data], keeps_sparse=True)
     n_seeds = options.seeds or next((n for rows, n in SEEDS_UP_TO_ROWS if len(y) <= rows), 3)
     ours = _made(getattr(variants, case.variant), options.trees, options, case.parameters)
-    plain = _plain(y, options.trees, options)
+    plain = plain_forest(y, options.trees, options)
     scores, seconds = np.empty((2, 2, n_seeds))
     for seed in range(n_seeds):
         strata = y if is_classifier(plain) else None
@@ -104,7 +104,7 @@ def speed_line(case: Speed, options: argparse.Namespace) -> list[str]:
     if case.peer:
         name, other = case.peer[0], case.peer[1](case.n_trees, options.threads)
     else:
-        name, other = "plain forest", _plain(y, case.n_trees, options)
+        name, other = "plain forest", plain_forest(y, case.n_trees, options)
     # A single tree stands beside one tree's share of the forest.
     n_ours = case.n_trees if "n_estimators" in ours.get_params() else 1
     own = _fit_and_predict(ours, X, y, options.repeats)
@@ -142,7 +142,7 @@ def _seconds(step: Callable[..., Any], *data: Any) -> float:
     return time.perf_counter() - start
 
 
-def _plain(y: Any, n_trees: int, options: argparse.Namespace) -> Any:
+def plain_forest(y: Any, n_trees: int, options: argparse.Namespace) -> Any:
     kind = "Regressor" if y.dtype.kind == "f" else "Classifier"
     return _made(getattr(gpuforest, f"RandomForest{kind}"), n_trees, options, {})
 

@@ -34,11 +34,11 @@ def relabelled(forest: Forest, labels: Array, n_classes: int) -> Forest:
     return host.replaced(stated=host.stated._replace(value=value))
 
 
-def some_trees(forest: Forest, trees: range) -> Forest:
+def some_trees(forest: Forest, trees: range | list[int]) -> Forest:
     """The trees with these numbers, of which there is at least one."""
     if not trees or not all(0 <= tree < forest.n_trees for tree in (trees[0], trees[-1])):
         raise IndexError(f"{trees} does not pick from the {forest.n_trees} trees of the forest.")
-    if trees.step == 1:
+    if isinstance(trees, range) and trees.step == 1:
         return trees_between(forest, trees.start, trees.stop)
     return ArrayBackend().join([trees_between(forest, tree, tree + 1) for tree in trees])
 

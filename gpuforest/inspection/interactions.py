@@ -16,10 +16,13 @@ from gpuforest.core.combinations import split_features
 from gpuforest.core.elementwise import Array
 from gpuforest.core.sparse import row_bytes
 from gpuforest.engine.combine import median_prediction
+from gpuforest.engine.edit import some_trees
 from gpuforest.estimators.adaboost import AdaBoostRegressor
 from gpuforest.inspection.rows import with_settings
-from gpuforest.inspection.scores import forest_of, score_of
+from gpuforest.inspection.scores import Score, forest_of, score_of
 from gpuforest.tables.arrays import beside, on_host, take_rows
+
+Predict = Callable[[Array], Array]  # of the engine's matrix
 
 _BYTES_AT_ONCE = 2**25
 _ROUNDING = 64 * np.finfo(np.float64).eps  # of the predictions; a smaller effect counts as none
@@ -61,13 +64,19 @@ def interaction_strength(
     check_scalar(n_paired, "n_paired", Integral, min_val=0)
     check_scalar(max_rows, "max_rows", Integral, min_val=2)
     random = check_random_state(random_state)
-    forest, (predict, is_single) = forest_of(model, "interaction_strength"), _predictor(model)
+    forest, score = forest_of(model, "interaction_strength"), None
+    if isinstance(model, AdaBoostRegressor):
+        step = partial(median_prediction, says=model.estimator_weights_[: forest.n_trees])
+        predict: Predict = partial(model._walk_matrix, step, forest)
+    else:
+        score = score_of(model, "interaction_strength")
+        predict = score.predict
     names = getattr(model, "feature_names_in_", None)
     chosen, matrix = _columns(features, names, forest.n_features), model._checked(X)
     rows = None
     if matrix.shape[0] > max_rows:
         rows = np.sort(random.choice(matrix.shape[0], max_rows, replace=False))
-    effects = _Effects(predict, on_host(take_rows(matrix, rows)), split_features(forest))
+    effects = _Effects(predict, score, on_host(take_rows(matrix, rows)), split_features(forest))
 
     overall = effects.stacked(map(effects.against_the_rest, chosen))
     strongest = np.argsort(-overall[1].max(axis=1), stable=True)[:n_paired]
@@ -75,7 +84,7 @@ def interaction_strength(
     pairwise = effects.stacked(map(effects.of_pair, pairs))
     order = np.argsort(-pairwise[1].max(axis=1), stable=True)
     pairs, pairwise = pairs[order], pairwise[:, order]
-    if is_single:
+    if score is None or score.is_single:
         overall, pairwise = overall[..., 0], pairwise[..., 0]
     return InteractionStrength(
         features=beside(chosen, matrix),
@@ -87,16 +96,6 @@ def interaction_strength(
         pairwise=beside(pairwise[0], matrix),
         pairwise_rms=beside(pairwise[1], matrix),
     )
-
-
-def _predictor(model: Any) -> tuple[Callable[[Array], Array], bool]:
-    """A function of the engine's matrix, and whether users get no axis of outputs."""
-    if isinstance(model, AdaBoostRegressor):
-        forest = model._forest
-        step = partial(median_prediction, says=model.estimator_weights_[: forest.n_trees])
-        return partial(model._walk_matrix, step, forest), True
-    score = score_of(model, "interaction_strength")
-    return score.predict, score.is_single
 
 
 def _columns(features: Any, names: Array | None, n_features: int) -> Array:
@@ -125,8 +124,10 @@ def _columns(features: Any, names: Array | None, n_features: int) -> Array:
 class _Effects:
     """Partial dependences at the rows of a host sample, each (n_rows, n_outputs) and centred."""
 
-    def __init__(self, predict: Callable[[Array], Array], X: Array, split_features: Array) -> None:
-        self._predict, self._X, self._n_rows = predict, X, X.shape[0]
+    def __init__(
+        self, predict: Predict, score: Score | None, X: Array, split_features: Array
+    ) -> None:
+        self._predict, self._score, self._X, self._n_rows = predict, score, X, X.shape[0]
         self._is_used = np.bincount(split_features, minlength=X.shape[1]) > 0
         whole = predict(X).reshape(self._n_rows, -1)
         # Effects are held relative to these, so that squares neither overflow nor lose digits.
@@ -161,7 +162,11 @@ class _Effects:
 
     def _dependences(self, features: Any) -> tuple[Array, Array]:
         """On these features and on all the rest: the two margins of one table of predictions."""
-        X, n_rows = self._X, self._n_rows
+        X, n_rows, predict, fixed = self._X, self._n_rows, self._predict, -self._origin
+        if self._score and (part := _part_that_reads(self._score, features)):
+            predict, columns = part
+            X, features = X[:, columns], columns.searchsorted(features)
+            fixed = self._whole - predict(X) / self._unit  # the other trees
         given = X[:, features].toarray() if sparse.issparse(X) else X[:, features]
         bits = np.ascontiguousarray(given).view(f"i{given.itemsize}")  # so that NaN equals NaN
         _, first, setting, counts = np.unique(
@@ -170,11 +175,33 @@ class _Effects:
         own, rest = np.empty((len(first), len(self._unit))), np.zeros_like(self._whole)
         setting_bytes = n_rows * (row_bytes(X) + 8 * len(self._unit))
         for run in runs(len(first), _BYTES_AT_ONCE // setting_bytes):
-            predicted = self._predict(with_settings(X, features, given[first[run]]))
-            table = predicted.reshape(-1, n_rows, len(self._unit)) / self._unit - self._origin
+            predicted = predict(with_settings(X, features, given[first[run]]))
+            table = predicted.reshape(-1, n_rows, len(self._unit)) / self._unit + fixed
             own[run] = table.mean(axis=1)
             rest += np.sum(table * (counts[run] / n_rows)[:, None, None], axis=0)
         return _centred(own[setting.ravel()]), _centred(rest)
+
+
+def _part_that_reads(score: Score, features: Any) -> tuple[Predict, Array] | None:
+    """The trees that split on these features, as a function of only the columns that they read.
+
+    None unless that saves half of the columns.
+    """
+    forest = score.trees.forest.on_host()
+    if not score.predict_part or forest.combinations or forest.level_orders:
+        return None
+    feature, tree = (
+        forest.branches.feature,
+        np.arange(forest.n_trees).repeat(np.diff(forest.split_start)),
+    )
+    trees = np.unique(tree[np.isin(feature, features)])
+    columns = np.flatnonzero(np.bincount(feature[np.isin(tree, trees)]))
+    if 2 * len(columns) > forest.n_features:
+        return None
+    part = some_trees(forest, trees.tolist())
+    places = columns.searchsorted(part.branches.feature).astype(feature.dtype)
+    part = part.replaced(branches=part.branches._replace(feature=places), n_features=len(columns))
+    return partial(score.predict_part, part), columns
 
 
 def _centred(x: Array) -> Array:

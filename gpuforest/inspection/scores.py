@@ -1,6 +1,7 @@
 """The number that explanations are about: the last in each model that is still a sum of trees."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,8 @@ class Score(NamedTuple):
     predict: Callable[[Array], Array]  # of the engine's matrix, but perhaps without the constant
     constant: Any = 0.0
     outputs: slice = slice(None)
+    # What a forest of some of the trees adds to `predict`, where all weigh alike.
+    predict_part: Callable[[Forest, Array], Array] | None = None
 
 
 def forest_of(model: Any, caller: str) -> Forest:
@@ -84,11 +87,15 @@ def _one_series(forest: Forest, factor: Array) -> SumOfTrees:
 
 
 def _mean(model: Any, forest: Forest, name: str = "mean", unit: float = 1.0) -> Score:
+    def predict(part: Forest, X: Array) -> Array:
+        return model._walk_matrix(mean_prediction, part, X) * (part.n_trees / forest.n_trees * unit)
+
     return Score(
         name,
         _one_series(forest, np.full(forest.n_trees, unit / forest.n_trees)),
         forest.n_outputs == 1 and not is_classifier(model),
-        lambda X: model._walk_matrix(mean_prediction, forest, X) * unit,
+        partial(predict, forest),
+        predict_part=predict,
     )
 
 

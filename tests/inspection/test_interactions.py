@@ -62,6 +62,20 @@ def test_it_is_that_of_a_naive_loop_for_dense_and_sparse_rows(cls, y, method, de
         assert_allclose((found.pairwise[0], found.pairwise_rms[0]), pairwise, atol=1e-12)
 
 
+def test_a_wide_table_of_which_each_tree_reads_little_has_the_same_strengths(device):
+    wide = np.c_[np.random.default_rng(2).normal(size=(300, 90)), X]
+    model = gf.RandomForestRegressor(
+        6, max_depth=3, max_features=0.4, random_state=0, device=device
+    )
+    predict, table = model.fit(wide, Y).predict, wide[:20]
+    overall, pairwise = naive(predict, table, [93], [*range(93)]), naive(predict, table, [93], [90])
+    assert overall[0] > 0.001
+    for given in table, sparse.csr_array(table):
+        found = interaction_strength(model, given, [93, 90])
+        assert_allclose((found.overall[0], found.overall_rms[0]), overall, atol=1e-12)
+        assert_allclose((found.pairwise[0], found.pairwise_rms[0]), pairwise, atol=1e-12)
+
+
 @pytest.mark.parametrize("cls", [gf.AdaBoostClassifier, gf.GradientBoostingClassifier])
 def test_stumps_and_constants_have_no_interaction(cls):
     stumps = cls(n_estimators=20, **({"max_depth": 1} if hasattr(cls(), "max_depth") else {}))

@@ -95,6 +95,7 @@ class AveragingForest(IndependentForest):
     n_split_candidates: int | None = None
 
     _knows_its_data: ClassVar[bool] = True
+    _always_scores_out_of_bag: ClassVar[bool] = False  # whatever `oob_score` says
     # Groups that are routed to a splitter, such as GroupKFold, come here only on request.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
 
@@ -166,9 +167,10 @@ class AveragingForest(IndependentForest):
             return
         if (n_outputs := plan.target.n_targets) != earlier.forest.n_targets:
             raise other_data_error(f"y had {self.n_outputs_} columns and now has {n_outputs}")
-        if self.oob_score and setup.draws_otherwise:
+        if (self.oob_score or self._always_scores_out_of_bag) and setup.draws_otherwise:
+            scorer = "oob_score" if self.oob_score else type(self).__name__
             raise ValueError(
-                "oob_score needs all trees to draw their rows alike, but bootstrap, max_samples or "
+                f"{scorer} needs all trees to draw their rows alike, but bootstrap, max_samples or "
                 "the classes of zero weight changed between the fits of this warm start."
             )
         if states_nodes(plan.target, plan.rules) != (earlier.forest.stated is not None):

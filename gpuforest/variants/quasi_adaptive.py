@@ -56,6 +56,7 @@ class QuasiAdaptiveForestClassifier(_FittedAttributes, OneOutputForest):
     learning_rate: float = 1.0
     trees_per_round: int = 10
 
+    _always_scores_out_of_bag: ClassVar[bool] = True
     _own_parameters: ClassVar[dict[str, Parameter]] = OneOutputForest._own_parameters | {
         "bootstrap": ALWAYS_BOOTSTRAPS,
         "learning_rate": Parameter(
@@ -90,14 +91,6 @@ class QuasiAdaptiveForestClassifier(_FittedAttributes, OneOutputForest):
         plan, target = super()._plan(training, schema, n_features, seed, n_draws), training.target
         rounds = Rounds(target.y, target.n_classes, training.weights, float(self.learning_rate))
         return _AdaptivePlan(**vars(plan), rounds=rounds)
-
-    def _check_setup(self, setup: Setup) -> None:
-        super()._check_setup(setup)
-        if setup.draws_otherwise:
-            raise ValueError(
-                "Later rounds build on the votes of earlier ones, but max_samples or the classes "
-                "of zero weight changed between the fits of this warm start."
-            )
 
     def _set_up(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Setup:
         setup = super()._set_up(X, y, sample_weight, groups)

@@ -13,7 +13,7 @@ from gpuforest.engine.bags import Bags
 from gpuforest.engine.devices import readable_by
 from gpuforest.estimators.base import explaining_memory
 from gpuforest.estimators.parameters import Parameter, documented, numbers
-from gpuforest.estimators.supervised import Job, Setup
+from gpuforest.estimators.supervised import Job
 from gpuforest.estimators.training import kept
 from gpuforest.tables.arrays import on_host, take_rows
 from gpuforest.variants.one_output import ALWAYS_BOOTSTRAPS, OneOutputForest
@@ -47,6 +47,7 @@ class TreeWeightedForestClassifier(_FittedAttributes, OneOutputForest):
 
     exponent: float = 1.0
 
+    _always_scores_out_of_bag: ClassVar[bool] = True
     _own_parameters: ClassVar[dict[str, Parameter]] = OneOutputForest._own_parameters | {
         "bootstrap": ALWAYS_BOOTSTRAPS,
         "exponent": Parameter(
@@ -71,14 +72,6 @@ class TreeWeightedForestClassifier(_FittedAttributes, OneOutputForest):
         marks, groups = tree_weights.mark_trees(*data), self._stages[0].draws.groups
         says = tree_weights.says_without_row(marks, self._exponent, groups)
         return diagnostics.error_curve(*data, says=says)
-
-    def _check_setup(self, setup: Setup) -> None:
-        super()._check_setup(setup)
-        if setup.draws_otherwise:
-            raise ValueError(
-                "Trees are weighed on rows that they drew alike, but max_samples or the classes of "
-                "zero weight changed between the fits of this warm start."
-            )
 
     def _own_attributes(self, job: Job) -> dict[str, Any]:
         backend, forest, training = job.backend, job.forest, job.training

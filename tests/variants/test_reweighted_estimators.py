@@ -175,6 +175,15 @@ def test_the_selector_is_not_taken_for_a_forest():
         gpuforest.to_onnx(selector)
 
 
+@pytest.mark.parametrize("cls", [TreeWeighted, QuasiAdaptive])
+def test_a_warm_start_cannot_draw_otherwise_where_trees_are_scored_out_of_bag(cls):
+    model = cls(2, warm_start=True).fit(X, Y).set_params(n_estimators=3, max_samples=0.5)
+    with pytest.raises(
+        ValueError, match=f"{cls.__name__} needs all trees to draw their rows alike"
+    ):
+        model.fit(X, Y)
+
+
 @pytest.mark.parametrize(
     ("model", "arguments", "message"),
     [

@@ -105,17 +105,6 @@ def forest_error(
     return float(_row_losses(forest, means.of(rows), y[rows], unit).mean()), unit
 
 
-def tree_errors(backend: Backend, forest: Forest, X: Array, y: Array, bags: Bags) -> Array:
-    """Each tree's own error rate or MSE, as (n_trees,); NaN for one that drew every row."""
-    answers, y = leaf_answers(forest), y.reshape(len(y), -1)
-    return np.array(
-        [
-            _answer_losses(forest, answers[leaves], y[rows]).sum() / (len(rows) or math.nan)
-            for rows, leaves in arrivals(backend, forest, X, bags)
-        ]
-    )
-
-
 def count_votes(backend: Backend, forest: Forest, X: Array, bags: Bags) -> Array:
     """For one output: the trees that left a row out and give it a label, as (n_rows, n_classes)."""
     labels, votes = leaf_answers(forest)[:, 0], np.zeros((bags.n_rows, forest.n_outputs), np.int32)

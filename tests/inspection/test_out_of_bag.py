@@ -144,7 +144,6 @@ def test_identical_trees_have_a_correlation_of_one():
     bags = Bags(0, 10, [(range(4), ChosenRows(1, lambda key: (none, none)))])
     found = diagnostics.margin_correlation(ArrayBackend(), forest, X, y, bags)
     assert found == pytest.approx((0.6, 1.0))
-    assert_allclose(diagnostics.tree_errors(ArrayBackend(), forest, X, y, bags), 0.2)
     votes = diagnostics.count_votes(ArrayBackend(), forest, X, bags)
     assert_array_equal(votes, 4 * np.c_[1 - X, X])
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.numba.compile import inlined, kernel
+from gpuforest.backends.numba.compile import inlined, kernel, pasted
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.machine import advance
 from gpuforest.core.elementwise import Array, as_int
@@ -61,7 +61,7 @@ def _set_bits(bits: Frame, members: Frame) -> None:
             words[group >> 6] |= 1 << (group & 63)
 
 
-@inlined
+@pasted
 def count_groups(work: Frame, bits: Frame, n_spans: int) -> None:
     """Set the planes to how many of the query's spans have a row in each group."""
     for span in range(n_spans):
@@ -97,7 +97,7 @@ def _tile(work: Frame, bits: Frame, span: int, n_spans: int, first: int) -> Any:
     return words
 
 
-@inlined
+@pasted
 def _add_four(work: Frame, bits: Frame, span: int, n_spans: int, first: int) -> None:
     """Three full adders reduce four leaves to one carry, which then ripples up."""
     planes = advance(work.planes, first * work.n_planes)

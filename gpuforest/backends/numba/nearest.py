@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.numba.compile import inlined, kernel
+from gpuforest.backends.numba.compile import inlined, kernel, pasted
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.large_leaves import (
     count_groups,
@@ -67,7 +67,7 @@ def _nearest_keys(work: Frame) -> None:
             bits = work.fine
 
 
-@inlined
+@pasted
 def _search_rows(work: Frame, heap: Any, n_spans: int) -> None:
     n_met = 0
     for span in range(n_spans):
@@ -82,7 +82,7 @@ def _search_rows(work: Frame, heap: Any, n_spans: int) -> None:
         work.counts[row] = 0
 
 
-@inlined
+@pasted
 def _search_groups(work: Frame, bits: Frame, query: int, n_spans: int) -> bool:
     """The best groups first, which set a floor for the rest. False if too many reach it."""
     heap, most = advance(work.found, query * work.k), work.n_rows // _ROWS_PER_COMPARISON
@@ -118,7 +118,7 @@ def _choose(work: Frame, bits: Frame, floor: int, above: int) -> int:
     return n_chosen
 
 
-@inlined
+@pasted
 def _offer_group(work: Frame, bits: Frame, query: int, group: int) -> None:
     heap, count = advance(work.found, query * work.k), group_count(work, group)
     if count >= heap[0] >> 32:

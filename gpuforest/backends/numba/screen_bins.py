@@ -7,7 +7,7 @@ import numpy as np
 from gpuforest.backends.array.bin_values import BIN_MARGIN, N_PROBES, NARROWEST, REACH, ROWS_PER_BIN
 from gpuforest.backends.array.proposals import Nodes
 from gpuforest.backends.array.scores import entropy_terms
-from gpuforest.backends.numba.compile import inlined, kernel
+from gpuforest.backends.numba.compile import inlined, kernel, pasted
 from gpuforest.backends.numba.frame import Fixed, Frame
 from gpuforest.backends.numba.machine import advance, lowest_bit
 from gpuforest.backends.workers import Workers, runs
@@ -76,7 +76,7 @@ def _screen(job: Frame, lines: Frame) -> None:
             job.total[job.present[place]] = 0
 
 
-@inlined
+@pasted
 def _sum_node(job: Frame, start: int, n: int) -> tuple[int, int, int, int]:
     """Its rows, weight, sum of values or of class terms, and the number of classes `present`."""
     weight = total = n_present = 0
@@ -111,7 +111,7 @@ def _in_order(bits: int) -> int:
     return bits ^ (bits >> 63) & _MAGNITUDE
 
 
-@inlined
+@pasted
 def _bin_values(job: Frame, values: Any, n: int) -> bool:
     """False if they do not vary."""
     lowest, highest = ends(values, n)
@@ -135,7 +135,7 @@ def _bin_values(job: Frame, values: Any, n: int) -> bool:
     return True
 
 
-@inlined
+@pasted
 def _bulk(values: Any, n: int, lowest: float, highest: float) -> tuple[float, float]:
     least = low = highest
     most = high = -np.inf
@@ -148,7 +148,7 @@ def _bulk(values: Any, n: int, lowest: float, highest: float) -> tuple[float, fl
     return max(lowest, low - reach), min(highest, high + reach)
 
 
-@inlined
+@pasted
 def _fill_bins(job: Frame, start: int, n: int) -> None:
     for row in range(n):
         number, weight = as_int(job.bin[row]), job.weight[start + row]
@@ -162,7 +162,7 @@ def _fill_bins(job: Frame, start: int, n: int) -> None:
             own[_SUM] += weight * job.value[start + row]
 
 
-@inlined
+@pasted
 def _clear_bins(job: Frame) -> None:
     for word in range((job.max_bins >> 6) + 1):
         bits, job.occupied[word] = job.occupied[word], 0

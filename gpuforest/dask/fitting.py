@@ -89,7 +89,7 @@ def check_estimator(model: Any, caller: str) -> None:
     """A subclass may fit or predict in ways of its own, so it does not count."""
     if not any(type(model) is getattr(gpuforest, name) for name in _ESTIMATORS):
         raise TypeError(
-            f"gpuforest.dask.{caller} takes gpuforest's {', '.join(_ESTIMATORS)}, but got a "
+            f"gpuforest.dask.{caller} takes gpuforest's {', '.join(_ESTIMATORS)}, but got "
             f"{type(model).__module__}.{type(model).__name__}."
         )
 

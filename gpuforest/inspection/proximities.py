@@ -156,7 +156,7 @@ def _medians(values: Array, group: Array) -> Array:
 def _check_model(model: Any) -> None:
     name = type(model).__name__
     if not isinstance(model, TreeModel):
-        raise TypeError(f"model must be one of gpuforest's estimators for tables, not a {name}.")
+        raise TypeError(f"model must be one of gpuforest's estimators for tables, not {name}.")
     require_two_way_splits(model, "A proximity")
     if model._forest is None:
         raise TypeError(f"Proximities need gpuforest's trees, but the {name} has other members.")
@@ -167,7 +167,7 @@ def _check_oob(model: Any, oob: Any) -> None:
         raise TypeError(f"oob must be True or False. Got {oob!r}.")
     if oob and not isinstance(model, AveragingForest | Bagging):
         raise TypeError(
-            "oob=True needs a random forest, Extra Trees or a bagging ensemble, but the model is a "
+            "oob=True needs a random forest, Extra Trees or a bagging ensemble, but the model is "
             f"{type(model).__name__}."
         )
 

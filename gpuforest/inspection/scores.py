@@ -53,7 +53,7 @@ def forest_of(model: Any, caller: str) -> Forest:
         )
     if isinstance(model, GradientBoosting) and model._history.constant is None:
         raise ValueError(
-            f"{caller} explains trees, but this {kind} adds them to what a "
+            f"{caller} explains trees, but this {kind} adds them to what its "
             f"{type(model.init_).__name__} predicts. Fit it with init=None or init='zero'."
         )
     return forest

@@ -60,7 +60,7 @@ def _check_values(model: Any, name: str, values: Array) -> None:
 def _check_model(model: Any) -> None:
     name = type(model).__name__
     if not isinstance(model, TreeModel):
-        raise TypeError(f"model must be one of gpuforest's estimators for tables, not a {name}.")
+        raise TypeError(f"model must be one of gpuforest's estimators for tables, not {name}.")
     if not isinstance(model, AveragingForest | Bagging):
         raise TypeError(
             f"This needs independent trees that each predict y, which {name} does not have. "

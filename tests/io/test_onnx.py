@@ -259,10 +259,10 @@ def test_no_export_exceeds_the_limit(model, monkeypatch):
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (gf.BaggingRegressor(Ridge(), **FEW), "holds a Ridge"),
-        (gf.AdaBoostRegressor(Ridge(), **FEW), "holds a Ridge"),
-        (gf.GradientBoostingRegressor(**FEW, init=Ridge()), "holds a Ridge"),
-        (gf.BaggingRegressor(gf.BaggingRegressor(Ridge(), 2), 2), "holds a Ridge"),
+        (gf.BaggingRegressor(Ridge(), **FEW), "the estimator Ridge"),
+        (gf.AdaBoostRegressor(Ridge(), **FEW), "the estimator Ridge"),
+        (gf.GradientBoostingRegressor(**FEW, init=Ridge()), "the estimator Ridge"),
+        (gf.BaggingRegressor(gf.BaggingRegressor(Ridge(), 2), 2), "the estimator Ridge"),
     ],
 )
 def test_other_libraries_estimators_are_refused_by_name(model, reason):

@@ -173,9 +173,9 @@ class Subclass(gf.DecisionTreeRegressor):
     ("case", "parameters", "message"),
     [
         ("RandomForestRegressor", {"oob_score": lambda y, x: 0.0}, "oob_score is the callable"),
-        ("BaggingRegressor", {"estimator": DummyRegressor()}, "estimator is a sklearn.*Dummy"),
-        ("AdaBoostRegressor", {"estimator": Subclass(backend="array")}, "estimator is a .*Subcl"),
-        ("GradientBoostingRegressor", {"init": DummyRegressor()}, "init is a sklearn.*Dummy"),
+        ("BaggingRegressor", {"estimator": DummyRegressor()}, "estimator is sklearn.*Dummy"),
+        ("AdaBoostRegressor", {"estimator": Subclass(backend="array")}, "estimator is .*Subcl"),
+        ("GradientBoostingRegressor", {"init": DummyRegressor()}, "init is sklearn.*Dummy"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*has no effect")

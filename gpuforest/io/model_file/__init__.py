@@ -41,7 +41,7 @@ def save(model: Any, path: str | os.PathLike[str], notes: Mapping[str, Any] | No
     """
     if not any(type(model) is kind.cls for kind in KINDS.values()):
         raise TypeError(
-            f"save takes one of gpuforest's own estimators and then a path, but got a "
+            f"save takes one of gpuforest's own estimators and then a path, but got "
             f"{type(model).__module__}.{type(model).__qualname__}."
         )
     if not isinstance(notes, Mapping | None):

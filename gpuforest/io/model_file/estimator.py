@@ -82,7 +82,7 @@ def estimator_form(kinds: Mapping[str, Kind]) -> Form:
         name = next((name for name, kind in kinds.items() if kind.cls is type(model)), None)
         if name is None:
             at.fail(
-                f"is a {type(model).__module__}.{type(model).__qualname__}, but a model file holds "
+                f"is {type(model).__module__}.{type(model).__qualname__}, but a model file holds "
                 "only gpuforest's own estimators. Use pickle for this model"
             )
         state, names = dict(vars(model)), _defaults(type(model))

@@ -108,7 +108,7 @@ def _forests(model: Any, features: Array) -> Iterator[tuple[Forest, Array]]:
 
 
 def _check_member(model: Any, member: Any) -> None:
-    holds = f"This {type(model).__name__} holds a {type(member).__name__}"
+    holds = f"This {type(model).__name__} holds the estimator {type(member).__name__}"
     if not _is_ours(member) or get_tags(model).estimator_type != get_tags(member).estimator_type:
         kind = "classifiers" if is_classifier(model) else "regressors"
         raise ValueError(f"{holds}, but there to_onnx can write only gpuforest's own {kind}.")

@@ -42,7 +42,7 @@ def outputs_of(graph: Graph, model: Any, X: Value) -> Outputs:
     """The model's answers by name, from the engine's float64 matrix."""
     if isinstance(model, RandomForestQuantileRegressor | ProximityImputer):
         raise ValueError(
-            f"A {type(model).__name__} answers from its training rows, which an ONNX forest does "
+            f"{type(model).__name__} answers from its training rows, which an ONNX forest does "
             "not hold. Use gpuforest.save for this model."
         )
     if isinstance(model, FeatureCostSelector):

@@ -28,6 +28,13 @@ def path(tmp_path, monkeypatch):
     return tmp_path / "model"
 
 
+def write_mutated(path, original, rng):
+    document, arrays = copy.deepcopy(original)
+    mutate(document, arrays, rng)
+    path.unlink(missing_ok=True)  # replacing a file makes some file systems wait for the disk
+    container.write_file(path, document, arrays)
+
+
 def slots(node):
     """Each (container, key) in a document."""
     for key in node if isinstance(node, dict) else range(len(node)):
@@ -77,9 +84,7 @@ def use(model, X):
 def test_a_file_altered_under_a_new_checksum_is_refused_or_sound(case, path):
     original, n_refused = container.read_file(model_path(case)), 0
     for seed in range(N_MUTATIONS):
-        document, arrays = copy.deepcopy(original)
-        mutate(document, arrays, np.random.default_rng([seed, *case.encode()]))
-        container.write_file(path, document, arrays)
+        write_mutated(path, original, np.random.default_rng([seed, *case.encode()]))
         try:
             model = gf.load(path)
         except ModelFileError:
@@ -94,9 +99,7 @@ def test_the_kernels_walk_any_trees_that_load(case, path):
     original, X = container.read_file(model_path(case)), arguments_of(case)["X"]
     n_loaded = 0
     for seed in range(60):
-        document, arrays = copy.deepcopy(original)
-        mutate(document, arrays, np.random.default_rng(seed))
-        container.write_file(path, document, arrays)
+        write_mutated(path, original, np.random.default_rng(seed))
         with suppress(ModelFileError):
             model, n_loaded = gf.load(path), n_loaded + 1
             expected = model.set_params(backend="array").predict_proba(X)

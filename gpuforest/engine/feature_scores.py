@@ -91,7 +91,8 @@ def _by_blocks(
 ) -> Array:
     codes = table.codes
     n_each = codes.values.size // table.n_features if type(codes) is SparseMatrix else table.n_rows
-    width = min(_VALUES_AT_ONCE // (n_each + 1), _SUMS_AT_ONCE // (N_BINS * rows.totals.size))
+    n_bins = min(N_BINS, int(table.first_code[-1]) // table.n_features + 1)
+    width = min(_VALUES_AT_ONCE // (n_each + 1), _SUMS_AT_ONCE // (n_bins * rows.totals.size))
 
     def of_block(features: slice) -> Array:
         return score(_read_block(table, features, is_categorical[features]))
@@ -137,6 +138,7 @@ def _bins(block: _Block) -> Array:
     slots, n_rows = block.slots, len(block.row_start) - 1
     counts = np.bincount(block.slot, minlength=slots.n_elements)
     counts[block.implicit] += n_rows - slots.sum(counts)
+    has_missing = counts[slots.start + MISSING] > 0
     counts[slots.start + MISSING] = 0
     below = np.cumsum(counts) - counts
     middle = 2 * (below - slots.spread(below[slots.start])) + counts
@@ -146,23 +148,33 @@ def _bins(block: _Block) -> Array:
         rank[np.lexsort((-counts, slots.owner))] = slots.count_from(0 * slots.start)
         bins = np.where(slots.spread(block.is_categorical), rank, bins)
     bins = np.minimum(bins, N_BINS - 1)
-    bins[slots.start + MISSING] = N_BINS
+    # A slot without rows needs no bin of its own.
+    bins[slots.start + MISSING] = np.where(has_missing, N_BINS, bins[slots.stop - 1])
     return bins
 
 
 def _chi_square(block: _Block, rows: Rows) -> tuple[Array, Array]:
-    """The statistic and its degrees of freedom, each (n_features, n_trees)."""
-    n_features, line = block.slots.n_segments, block.slots.owner * (N_BINS + 1) + _bins(block)
-    observed = _sums(block, rows, line, n_features * (N_BINS + 1), None)
-    tables = observed.reshape(n_features, N_BINS + 1, *rows.totals.shape)
+    """The statistic and its degrees of freedom, each (n_features, n_trees).
+
+    Only the bins that occur get a line, which for a word of a text are two or three.
+    """
+    n_features, bins = block.slots.n_segments, block.slots.owner * (N_BINS + 1) + _bins(block)
+    occurs = np.zeros((n_features, N_BINS + 1), dtype=bool)
+    occurs.ravel()[bins] = True
+    line, lines = np.cumsum(occurs)[bins] - 1, Segments.of_sizes(occurs.sum(axis=1))
+    by_feature = sparse.csr_array(
+        (np.ones(lines.n_elements), np.arange(lines.n_elements), lines.bounds)
+    )
+    observed = _sums(block, rows, line, lines.n_elements, None)
     if len(block.slot) < n_features * len(rows.labels):
-        observed[line[block.implicit]] += np.maximum(rows.totals - tables.sum(axis=1), 0)
-    in_bins = tables.sum(axis=2)
+        stored = (by_feature @ observed.reshape(len(observed), -1)).reshape(-1, *rows.totals.shape)
+        observed[line[block.implicit]] += np.maximum(rows.totals - stored, 0)
+    in_bins = observed.sum(axis=1)
     # The sum of (O - E)^2 / E is N (the sum of O^2 / (its bin's total * its class's total) - 1).
-    terms = np.einsum("fbct,fbct,ct->fbt", tables, tables, _inverse(rows.totals))
-    excess = np.einsum("fbt,fbt->ft", terms, _inverse(in_bins)) - 1
+    terms = np.einsum("bct,bct,ct->bt", observed, observed, _inverse(rows.totals))
+    excess = by_feature @ (terms * _inverse(in_bins)) - 1
     statistic = np.where(excess > 1e-14, excess, 0.0) * rows.totals.sum(axis=0)
-    n_bins, n_classes = np.count_nonzero(in_bins, axis=1), np.count_nonzero(rows.totals, axis=0)
+    n_bins, n_classes = by_feature @ (in_bins > 0), np.count_nonzero(rows.totals, axis=0)
     return statistic, (n_bins - 1) * (n_classes - 1)
 
 

@@ -11,11 +11,8 @@ from itertools import islice
 from pathlib import Path
 
 import duckdb
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from gpuforest.backends.workers import runs
 from gpuforest.cli.database import connect, file_literal, literal
 from gpuforest.cli.dialect import (
     Record,
@@ -28,19 +25,15 @@ from gpuforest.cli.dialect import (
 from gpuforest.cli.messages import note, quoted
 from gpuforest.cli.numbers import CODE, NUMBER, SPACES, may_group_by_dots
 from gpuforest.cli.reading import Reading
+from gpuforest.cli.scan import FORMS, NOT_PLAIN, Groups, filled_rows, selection
 from gpuforest.cli.sources import Source, chunk_rows
 from gpuforest.inspection.wording import counted
 
-_NOT_PLAIN = "gpuforest: not a plain number"
 # DuckDB lets an extra field pass if it is null, so that 1,Smith, Jo, would fill three columns.
 _NO_NULLS = "'gpuforestTakesNoFieldForNull'"
 _PLAIN_NUMBER = re.compile(f"(?!{CODE}$|.?[0-9]{{15}}){NUMBER}")
 _BLANK_LINE = re.compile(r"^[ \t]+$", re.MULTILINE)
 _ENCODING_ADVICE = "Pass its encoding, such as --encoding cp1252 or --encoding utf-16."
-_FORMS = ("fractions", "whole", "text")  # how a column that is asked for is scanned
-_TRANSPOSED_ROWS = 1024  # at a time, so that they stay in the cache
-
-Groups = dict[str, list[str]]  # the names of the columns of each form
 
 
 class TextSource(Source):
@@ -123,7 +116,7 @@ class TextSource(Source):
                 break
             except duckdb.Error as error:
                 numbers = self._recover(error, numbers)
-        table = _filled_rows(rows, groups)
+        table = filled_rows(rows, groups)
         self._note_empty_rows(len(rows) - len(table))
         return table
 
@@ -135,7 +128,7 @@ class TextSource(Source):
                 query += f" OFFSET {n_read}" if n_read else ""
                 connection = connect()
                 for rows in connection.sql(query).to_arrow_reader(chunk_rows(len(names))):
-                    table = _filled_rows(pa.table(rows), groups)
+                    table = filled_rows(pa.table(rows), groups)
                     n_read, n_given = n_read + len(rows), n_given + len(table)
                     if len(table):
                         yield table
@@ -163,7 +156,7 @@ class TextSource(Source):
             self._form(j) if name in numbers else "text" if name in wanted else "unused"
             for j, name in enumerate(self.names)
         ]
-        groups: Groups = {form: [] for form in _FORMS if form in forms}
+        groups: Groups = {form: [] for form in FORMS if form in forms}
         for name, form in zip(self.names, forms, strict=True):
             groups.get(form, []).append(name)
         columns = [f"{form}{j}" for j, form in enumerate(forms)]
@@ -179,7 +172,7 @@ class TextSource(Source):
             "auto_detect = false, strict_mode = true, comment = '', compression = 'none', "
             f"hive_partitioning = false, nullstr = {null}, parallel = {self._is_parallel})"
         )
-        return _selection(scan, is_filled, groups, missing), groups
+        return selection(scan, is_filled, groups, missing), groups
 
     def _form(self, j: int) -> str:
         """How a column that may be parsed is scanned, by the values that it starts with."""
@@ -196,7 +189,7 @@ class TextSource(Source):
     def _recover(self, error: Exception, numbers: Collection[str]) -> Collection[str]:
         """Prepare another try, and return its `numbers`; or raise what is wrong with the file."""
         message = str(error)
-        if _NOT_PLAIN in message and numbers:
+        if NOT_PLAIN in message and numbers:
             return ()
         if "Parallel CSV Reader" in message and self._is_parallel:
             self._is_parallel = False  # quoted fields that look like rows mislead its threads
@@ -263,47 +256,3 @@ class TextSource(Source):
 
 def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def _selection(scan: str, is_filled: str, forms: Collection[str], missing: Sequence[str]) -> str:
-    """SQL that parses numbers as they are scanned, and stops at any that takes more thought.
-
-    A row's numbers go through one expression, as a list. With an expression for each column,
-    planning takes seconds at thousands of columns.
-    """
-    stop = f"error({literal(_NOT_PLAIN)})"
-    marks = literal(f" *(?:{'|'.join(map(re.escape, missing))}) *")
-    is_word = f"NOT regexp_full_match(x, {marks})"
-    number = f"coalesce(try_cast(x AS DOUBLE), CASE WHEN {is_word} THEN {stop} END)"
-    # Whole so far: it may yet hold a code such as 007, 1.200, or more digits than a float does.
-    is_odd = "strlen(x) > 15 OR x BETWEEN '00' AND '0:' OR x LIKE '%.__0'"
-    parsed = {"fractions": number, "whole": f"CASE WHEN {is_odd} THEN {stop} ELSE {number} END"}
-    inner, outer = [f"{is_filled} AS filled"], ["filled"]
-    for form in forms:
-        columns = f"COLUMNS('^{form}')"
-        inner.append(f"list_value(*{columns}) AS {form}" if form in parsed else columns)
-        outer.append(
-            f"list_transform({form}, lambda x: {parsed[form]})" if form in parsed else columns
-        )
-    return f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM {scan})"
-
-
-def _filled_rows(rows: pa.Table, groups: Groups) -> pa.Table:
-    """From the result of `_query`."""
-    if not pc.all(rows.column(0)).as_py():
-        rows = rows.filter(rows.column(0))
-    results, columns = iter(rows.columns[1:]), {}
-    for form, names in groups.items():
-        values = results if form == "text" else _unlisted(next(results), len(names))
-        columns.update(zip(names, values, strict=True))
-    return pa.table(columns)
-
-
-def _unlisted(lists: pa.ChunkedArray, width: int) -> list[pa.Array]:
-    columns, start = np.empty((width, len(lists))), 0
-    for chunk in lists.chunks:
-        numbers = chunk.flatten().to_numpy(zero_copy_only=False).reshape(-1, width)
-        for run in runs(len(chunk), _TRANSPOSED_ROWS):
-            columns[:, start + run.start : start + run.stop] = numbers[run].T
-        start += len(chunk)
-    return [pa.array(column, mask=np.isnan(column)) for column in columns]

@@ -31,7 +31,12 @@ class CountingSampler(RowSampler, Protocol):
         """How often each tree draws each row, as (n_trees, n_rows) int32."""
 
 
-class Bootstrap:
+class _ByCounts:
+    def entries(self: CountingSampler, backend: Backend, tree_keys: Array) -> tuple[Array, Array]:
+        return backend.list_entries(self.counts(backend, tree_keys))
+
+
+class Bootstrap(_ByCounts):
     """Rows drawn with replacement, evenly or in proportion to positive weights."""
 
     def __init__(self, n_rows: int, n_draws: int, weights: Array | None = None) -> None:
@@ -48,7 +53,6 @@ class Bootstrap:
             self.draws = Draws(n_rows, n_draws, cumulative, int(cumulative[-1]))
 
     def counts(self, backend: Backend, tree_keys: Array) -> Array:
-        """How often each tree draws each row, as (n_trees, n_rows) int32."""
         draws = self.draws
         if draws.cumulative_weights is not None:
             draws = draws._replace(cumulative_weights=backend.to_device(draws.cumulative_weights))
@@ -59,11 +63,8 @@ class Bootstrap:
         draw_keys = keys.derive_for(tree_keys, keys.ROW_DRAWS)[:, None]
         return _drawn_rows(keys.derive(draw_keys, np.arange(self.draws.n_draws)), self.draws)
 
-    def entries(self, backend: Backend, tree_keys: Array) -> tuple[Array, Array]:
-        return backend.list_entries(self.counts(backend, tree_keys))
 
-
-class GroupBootstrap:
+class GroupBootstrap(_ByCounts):
     """Whole groups drawn with replacement: each row counts as often as its group is drawn.
 
     `groups` numbers them from 0, without gaps. A tree draws as many as hold `n_draws` rows on
@@ -88,17 +89,13 @@ class GroupBootstrap:
         return min(self.n_draws * int(largest), int(2 * mean + 40 * largest))
 
     def counts(self, backend: Backend, tree_keys: Array) -> Array:
-        """How often each tree draws each row, as (n_trees, n_rows) int32."""
         of_groups = self._bootstrap.counts(backend, tree_keys)
         return backend.to_device(
             backend.xp.take(of_groups, backend.to_device(self._groups), axis=1)
         )
 
-    def entries(self, backend: Backend, tree_keys: Array) -> tuple[Array, Array]:
-        return backend.list_entries(self.counts(backend, tree_keys))
 
-
-class Subsample:
+class Subsample(_ByCounts):
     """Distinct rows, drawn evenly: those whose own keys are the smallest."""
 
     def __init__(self, n_rows: int, n_draws: int) -> None:
@@ -111,9 +108,6 @@ class Subsample:
         ranks = keys.derive(draw_keys[:, None], xp.arange(self._n_rows, dtype=xp.int64)[None, :])
         last = xp.sort(ranks, axis=1, stable=False)[:, self.n_entries - 1 : self.n_entries]
         return backend.to_device(xp.astype(ranks <= last, xp.int32))
-
-    def entries(self, backend: Backend, tree_keys: Array) -> tuple[Array, Array]:
-        return backend.list_entries(self.counts(backend, tree_keys))
 
 
 class AllRows:

@@ -23,7 +23,7 @@ from gpuforest.estimators.parameters import documented
 from gpuforest.estimators.training import Training
 from gpuforest.tables.arrays import device_of, namespace_of
 from gpuforest.tables.labels import classes_of, likeliest_labels
-from gpuforest.tables.vectors import as_target_columns, read_targets
+from gpuforest.tables.vectors import read_target_columns
 
 
 def _members_have(method: str) -> Callable[[Any], bool]:
@@ -92,9 +92,7 @@ class BaggingRegressor(Regressor, Bagging):
         return _flat_if_single(self._mean(X, "predict", params))
 
     def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training:
-        columns = [read_targets(column, n_rows) for column in as_target_columns(y, n_rows, True)]
-        y = columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
-        return trainings.regression(y, weights)
+        return trainings.regression(read_target_columns(y, n_rows, True), weights)
 
     def _answer(self, training: Training | None = None) -> Answer:
         return values_of

@@ -28,7 +28,7 @@ from gpuforest.tables.groups import read_groups
 from gpuforest.tables.labels import read_labels
 from gpuforest.tables.matrix import as_floats, view_rows
 from gpuforest.tables.schema import Schema
-from gpuforest.tables.vectors import as_target_columns, read_targets, read_weights
+from gpuforest.tables.vectors import as_target_columns, read_target_columns, read_weights
 
 
 @dataclass(frozen=True)
@@ -248,9 +248,7 @@ class RegressingTrees(Regressor, PredictingTrees):
     }
 
     def _read_training(self, y: Any, n_rows: int, weights: Array | None) -> Training:
-        columns = as_target_columns(y, n_rows, self._warns_of_column_y)
-        columns = [read_targets(column, n_rows) for column in columns]
-        y = columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
+        y = read_target_columns(y, n_rows, self._warns_of_column_y)
         training = trainings.regression(y, weights)
         if self.criterion == "poisson":
             _check_counts(y, training.target.y)

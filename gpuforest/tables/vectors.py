@@ -43,6 +43,12 @@ def read_targets(y: Any, n_rows: int) -> Array:
     return _finite_floats(as_target_vector(y, n_rows), "y")
 
 
+def read_target_columns(y: Any, n_rows: int, warns_of_one: bool) -> Array:
+    """Like `read_targets`, but (n_rows, n_outputs) for a y of several columns."""
+    columns = [_finite_floats(x, "y") for x in as_target_columns(y, n_rows, warns_of_one)]
+    return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
+
+
 def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     """Float64 weights, none negative and some positive, with a finite total."""
     if sample_weight is None:

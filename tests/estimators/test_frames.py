@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier as TheirTree
@@ -237,5 +238,6 @@ def test_y_and_weights_of_any_library(wrap, classes):
     assert model.predict(FRAME).tolist() == oracle.predict(FRAME).tolist()
     assert list(map(type, model.classes_.tolist())) == list(map(type, classes))
     assert model.score(*given) == oracle.score(FRAME, y, weights)
+    assert model.score(*given[:2]) == accuracy_score(y, oracle.predict(FRAME)) < 1
     with pytest.raises(ValueError, match="row 7"):
         model.fit(FRAME, wrap([*y[:7].tolist(), None, *y[8:].tolist()]))

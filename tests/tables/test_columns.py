@@ -289,6 +289,24 @@ def test_float32_widens_for_a_column_that_needs_it(make, wide, n_rows):
     assert learn_table(open_source(narrow))[1].dtype == np.float32
 
 
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("ids", [[5, 6, 7], [2**60, 2**60 + 1, 2**60 + 2]])
+def test_many_numbers_beside_other_columns_keep_their_places(make, ids):
+    reals = {f"x{j}": np.float32([j, NAN, -j]) for j in range(20)}
+    first = {"text": ["b", "a", "b"], "day": np.array([0, 1, 2], "M8[D]").astype("M8[ms]")}
+    last = {"flag": [True, False, True], "code": [9, 7, 8], "none": [NAN] * 3, "id": ids}
+    X = make(first | reals | last)
+    schema, matrix = learn_table(open_source(X), None, ["code"])
+    kinds = [column.kind for column in schema.details.values()][:5]
+    assert kinds == ["category", "datetime", "boolean", "category", "empty"]
+    expected = [[1, 0, 1], [0, 86400, 172800], *reals.values(), [1, 0, 1], [2, 0, 1], [NAN] * 3]
+    for found in matrix, matrix_for(X, schema):
+        assert_array_equal(found.T[:-1], expected)
+        assert np.diff(found[:, -1]).tolist() == [1, 1]
+    with pytest.raises(ValueError, match="'x3' held numbers in fit but holds text"):
+        matrix_for(make(first | reals | {"x3": ["a"] * 3} | last), schema)
+
+
 @pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
 def test_integers_with_gaps_stay_exact_without_a_float_beside_them(make):
     X = make({"a": pa.array([2**24 + 1, None], pa.int32()), "b": pa.array([None, 1], pa.int8())})

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
-from benchmarks import breiman, variants
+from benchmarks import breiman, survey_functions, variants
 
 
 @pytest.mark.parametrize(("name", "least_error"), [("twonorm", 0.023), ("ringnorm", 0.015)])
@@ -25,3 +25,12 @@ def test_the_variants_table_has_a_line_for_each_case_or_says_what_is_absent(tmp_
     printed = capsys.readouterr().out
     assert "| `C45Classifier` | plain forest |" in printed
     assert "Left out: C45Classifier, for want of 'votes'." in printed
+
+
+def test_the_survey_times_what_takes_a_shape_and_names_what_refuses_it(capsys):
+    survey_functions.main(
+        ["--only=C45Classifier.fit", "--only=Fortran", "--only=text", "--share=0.001"]
+    )
+    printed = capsys.readouterr()
+    assert printed.out.count("| C45Classifier.fit | Fortran order |") == 1
+    assert "Left out: C45Classifier.fit, sparse text." in printed.err

@@ -19,7 +19,6 @@ from gpuforest.estimators.isolation_forest import IsolationForest
 from gpuforest.inspection import conditions
 from gpuforest.inspection.conditions import Sides, class_names, feature_name, level_name
 from gpuforest.inspection.outline import Branch, Node, Outline, Request
-from gpuforest.inspection.rows import column_of
 from gpuforest.tables.schema import BOOLEAN, CATEGORY, ORDERED, Schema, schema_of
 
 
@@ -75,7 +74,7 @@ class _Reader:
     ) -> None:
         self.tree, self.schema, self.request, self.factor = tree, schema, request, factor
         self.ranks = cache(partial(level_ranks, tree, 0))
-        self.sorted_values = cache(self._sorted_values)
+        self.sorted_values = cache(request.sorted_values)
         if isinstance(tree.leaves, ClassLeaves):
             self.first_cell = np.r_[0, np.cumsum(tree.leaves.n_cells, dtype=np.int64)]
 
@@ -134,9 +133,3 @@ class _Reader:
             last = level_name(column.levels[left[-1]])
             return f"<= {last}", f"> {last}"
         return conditions.level_sides(column.levels, left, right, most)
-
-    def _sorted_values(self, feature: int) -> Array | None:
-        if self.request.matrix is None:
-            return None
-        values = column_of(self.request.matrix, feature)
-        return np.sort(values[~np.isnan(values)])

@@ -17,6 +17,7 @@ from gpuforest.core.forest import Forest
 from gpuforest.engine import diagnostics
 from gpuforest.estimators.rules import seed_of
 from gpuforest.estimators.training import kept
+from gpuforest.inspection.scores import voters_of
 from gpuforest.inspection.training import TrainingData, training_data
 from gpuforest.tables.arrays import beside, take_rows
 
@@ -57,9 +58,8 @@ def oob_curve(model: Any, X: Any, y: Any) -> Array:
     far, and NaN while there is none. X and y are the training data.
     """
     data = _with_rows_out_of_bag(model, X, y)
-    forest = model._voters(model._forest) if hasattr(model, "_voters") else model._forest
     curve = getattr(model, "_error_curve", diagnostics.error_curve)
-    return beside(_measure(model, forest, data, curve), data.matrix)
+    return beside(_measure(model, voters_of(model), data, curve), data.matrix)
 
 
 def strength_correlation(model: Any, X: Any, y: Any) -> StrengthCorrelation:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest.core.elementwise import Array
+from gpuforest.inspection.rows import column_of
 from gpuforest.inspection.wording import counted, digits_apart, number
 
 _MOST_VALUES = 4
@@ -22,6 +23,12 @@ class Request(NamedTuple):
     matrix: Array | None = None  # rows for which a shortened threshold must stay true
     max_levels: int | None = None  # that one condition names
     longest_list: int | None = None  # a column with more levels than this has none named
+
+    def sorted_values(self, feature: int) -> Array | None:
+        if self.matrix is None:
+            return None
+        values = column_of(self.matrix, feature)
+        return np.sort(values[~np.isnan(values)])
 
 
 class Branch(NamedTuple):

@@ -15,9 +15,10 @@ from gpuforest.engine import neighbours
 from gpuforest.engine.devices import readable_by
 from gpuforest.engine.predict import find_leaves
 from gpuforest.estimators.bagging_fit import Bagging
-from gpuforest.estimators.base import TreeModel, require_two_way_splits
+from gpuforest.estimators.base import require_two_way_splits
 from gpuforest.estimators.forest import AveragingForest
 from gpuforest.estimators.parameters import BOOLEANS, integers
+from gpuforest.inspection.scores import require_tree_model
 from gpuforest.inspection.training import training_data, training_matrix
 from gpuforest.tables.arrays import as_host_array, beside, on_host
 from gpuforest.tables.labels import read_labels
@@ -155,8 +156,7 @@ def _medians(values: Array, group: Array) -> Array:
 
 def _check_model(model: Any) -> None:
     name = type(model).__name__
-    if not isinstance(model, TreeModel):
-        raise TypeError(f"model must be one of gpuforest's estimators for tables, not {name}.")
+    require_tree_model(model)
     require_two_way_splits(model, "A proximity")
     if model._forest is None:
         raise TypeError(f"Proximities need gpuforest's trees, but the {name} has other members.")

@@ -33,14 +33,21 @@ class Score(NamedTuple):
     predict_part: Callable[[Forest, Array], Array] | None = None
 
 
+def require_tree_model(model: Any) -> None:
+    if not isinstance(model, TreeModel):
+        kind = f"{type(model).__module__}.{type(model).__name__}"
+        raise TypeError(f"model must be one of gpuforest's estimators for tables, not {kind}.")
+
+
+def voters_of(model: Any) -> Forest:
+    """A fitted model's trees, with the leaves that its `voting` asks for."""
+    return model._voters(model._forest) if isinstance(model, AveragingForest) else model._forest
+
+
 def forest_of(model: Any, caller: str) -> Forest:
     """The trees of a fitted model that predicts by them alone."""
     kind = type(model).__name__
-    if not isinstance(model, TreeModel):
-        raise TypeError(
-            f"{caller} takes one of gpuforest's estimators for tables, but got "
-            f"{type(model).__module__}.{kind}."
-        )
+    require_tree_model(model)
     require_two_way_splits(model, caller)
     forest: Forest | None = model._forest
     if not hasattr(model, "predict"):
@@ -75,11 +82,11 @@ def score_of(model: Any, caller: str) -> Score:
         unit = -float(typical_path_length(np.array(model.max_samples_)))
         return _mean(model, forest, "path length", unit)
     if hasattr(model, "tree_weights_"):
-        trees = _one_series(model._voters(forest), model.tree_weights_)
+        trees = _one_series(voters_of(model), model.tree_weights_)
         return Score(
             "mean", trees, False, lambda X: model._walk_matrix(model._mean_vote, forest, X)
         )
-    return _mean(model, model._voters(forest) if isinstance(model, AveragingForest) else forest)
+    return _mean(model, voters_of(model))
 
 
 def _one_series(forest: Forest, factor: Array) -> SumOfTrees:

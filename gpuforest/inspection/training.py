@@ -4,13 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.core.elementwise import Array
 from gpuforest.engine.bags import Bags
 from gpuforest.estimators.bagging_fit import Bagging
-from gpuforest.estimators.base import TreeModel
 from gpuforest.estimators.forest import AveragingForest
 from gpuforest.estimators.training import Training
+from gpuforest.inspection.scores import require_tree_model
 from gpuforest.tables.fingerprint import Fingerprint
 
 
@@ -25,11 +24,6 @@ class TrainingData(NamedTuple):
     y: Array  # (n_passed,) or (n_passed, n_targets) on the host; places in `classes_`, or values
     rows: Array | None  # (n_rows,) int64; the rows that had weight, or None for all
     bags: Bags  # over those rows
-
-    def out_of_bag(self, tree: int) -> Array:
-        """The rows of `matrix` that had weight and that a tree did not draw, rising."""
-        places = np.flatnonzero(self.bags.counts(ArrayBackend(), slice(tree, tree + 1))[0] == 0)
-        return places if self.rows is None else self.rows[places]
 
 
 def training_data(model: Any, X: Any, y: Any) -> TrainingData:
@@ -58,9 +52,8 @@ def _check_values(model: Any, name: str, values: Array) -> None:
 
 
 def _check_model(model: Any) -> None:
+    require_tree_model(model)
     name = type(model).__name__
-    if not isinstance(model, TreeModel):
-        raise TypeError(f"model must be one of gpuforest's estimators for tables, not {name}.")
     if not isinstance(model, AveragingForest | Bagging):
         raise TypeError(
             f"This needs independent trees that each predict y, which {name} does not have. "

@@ -14,6 +14,7 @@ from gpuforest.engine.target import unit_of
 from gpuforest.estimators.faces import r_squared
 from gpuforest.estimators.training import kept
 from gpuforest.inspection.rows import Sample, labels_of, reading_numbers, sampled_rows
+from gpuforest.inspection.scores import voters_of
 from gpuforest.inspection.wording import counted, number, shortened
 from gpuforest.plot.canvas import LABEL_WIDTH, label_axes
 from gpuforest.plot.colours import BLUE, GREY
@@ -89,9 +90,8 @@ def _out_of_bag(subject: Subject, y: Array) -> tuple[Array, Array, str]:
         if not isinstance(sampler, CountingSampler):
             raise LeftOutError(_SEEN)
         model, cut = subject.first_trees(min(len(trees), MOST_WALKS / len(y)))
-        forest = model._voters(model._forest) if hasattr(model, "_voters") else model._forest
         step = partial(out_of_bag_prediction, bootstrap=sampler, seed=data.bags.seed)
-        predicted = model._walk_matrix(step, forest, take_rows(data.matrix, data.rows))
+        predicted = model._walk_matrix(step, voters_of(model), take_rows(data.matrix, data.rows))
     is_known = ~np.isnan(predicted[:, 0])
     if not is_known.any():
         raise LeftOutError("No row was out of bag.")

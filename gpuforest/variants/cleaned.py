@@ -8,7 +8,7 @@ import numpy as np
 from gpuforest.core.elementwise import Array
 from gpuforest.engine import cleaning
 from gpuforest.engine.devices import host_workers
-from gpuforest.engine.nearest import MOST_TREE_FEATURES, nearest_others
+from gpuforest.engine.euclidean import MOST_TREE_FEATURES, nearest_others
 from gpuforest.estimators.parameters import BOOLEANS, Parameter, documented, integers, numbers
 from gpuforest.estimators.supervised import Job, Setup
 from gpuforest.estimators.training import Training, kept

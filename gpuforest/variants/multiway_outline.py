@@ -9,7 +9,6 @@ from gpuforest.core.elementwise import Array
 from gpuforest.engine.multiway.tree import LEAF, Tree
 from gpuforest.inspection.conditions import class_names, feature_name, level_name, threshold_sides
 from gpuforest.inspection.outline import Branch, Node, Outline, Request
-from gpuforest.inspection.rows import column_of
 from gpuforest.inspection.wording import counted
 from gpuforest.tables.schema import BOOLEAN, ORDERED
 
@@ -25,7 +24,7 @@ class TreeReader:
         self.tree, self.request, self.edges = tree, request, edges
         self.title, self.schema = type(model).__name__, model._schema
         self.classes = class_names(model)
-        self.sorted_values, self.sides = cache(self._sorted_values), cache(self._sides)
+        self.sorted_values, self.sides = cache(request.sorted_values), cache(self._sides)
 
     def outline(self) -> Outline:
         return Outline(self.title, 0, self._node, self.classes)
@@ -91,9 +90,3 @@ class TreeReader:
     def _may_name(self, feature: int) -> bool:
         longest, n_levels = self.request.longest_list, len(self.schema.columns[feature].levels)
         return self.request.max_levels != 0 and (longest is None or n_levels <= longest)
-
-    def _sorted_values(self, feature: int) -> Array | None:
-        if self.request.matrix is None:
-            return None
-        values = column_of(self.request.matrix, feature)
-        return np.sort(values[~np.isnan(values)])

@@ -17,6 +17,7 @@ from gpuforest.core import keys
 from gpuforest.engine import devices, diagnostics
 from gpuforest.engine.bags import Bags
 from gpuforest.engine.sampling import ChosenRows
+from gpuforest.estimators.training import kept
 from gpuforest.inspection import (
     oob_curve,
     oob_permutation_importance,
@@ -209,7 +210,8 @@ def test_a_loaded_warm_start_knows_the_rows_of_each_fit(tmp_path, device):
     gf.save(model, tmp_path / "model")
     data = training_data(gf.load(tmp_path / "model"), X.astype(np.float64), list(VALUES))
     for tree, (_, rows) in enumerate(members(model, "values")[1]):
-        assert_array_equal(data.out_of_bag(tree), rows)
+        is_out = data.bags.counts(ArrayBackend(), slice(tree, tree + 1))[0] == 0
+        assert_array_equal(kept(np.arange(len(data.y)), data.rows)[is_out], rows)
 
 
 @pytest.mark.parametrize("function", [oob_curve, strength_correlation, oob_permutation_importance])

@@ -11,7 +11,7 @@ from sklearn.datasets import make_classification
 from gpuforest import RandomForestClassifier
 from gpuforest.backends.workers import Workers
 from gpuforest.engine.cleaning import as_points
-from gpuforest.engine.nearest import nearest_others
+from gpuforest.engine.euclidean import nearest_others
 from gpuforest.inspection import oob_curve
 from gpuforest.variants import (
     BalancedRandomForestClassifier,

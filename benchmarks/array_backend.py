@@ -72,7 +72,7 @@ def measure(name: str, model: str) -> str:
     ours, theirs, rows = jobs(SHAPES[name], model)
     seconds = []
     for fit, job in (fit_gpuforest, ours), (fit_sklearn, theirs):
-        fit(replace(job, X=job.X[:100], y=job.y[:100], weights=None, n_trees=1))(rows[:8])
+        fit(replace(job, X=job.X[:1000], y=job.y[:1000], weights=None, n_trees=1))(rows[:8])
         fit_seconds, predict = timed(partial(fit, job), time.process_time)
         seconds.append((fit_seconds, timed(partial(predict, rows), time.process_time)[0]))
     steps = (f"{1000 * a:,.1f} ms | {b / a:.2f}" for a, b in zip(*seconds, strict=True))

@@ -73,6 +73,7 @@ def test_batches_groups_and_histograms_leave_the_forest_alone(
         with monkeypatch.context() as patch:
             patch.setattr(candidates, "HOST_CODES_AT_ONCE", 100)
             patch.setattr(scan, "_CELLS_PER_ROW", [0, 1000][seed % 2])
+            patch.setattr(scan, "_FEW_BINS", [0, 64][seed // 2])
             numba = NumbaBackend(2)
             numba.batch_rows = 1
             assert_identical(solve(numba, problem), expected)

@@ -96,8 +96,8 @@ class ArrayBackend:
         return self.batch_rows // max(n_entries, n_rows // 16)
 
     def rows_per_chunk(self, forest: Forest, X: Array) -> int:
-        # Few enough that they stay in the cache while tree after tree reads them.
-        return 2**14 if is_scipy_sparse(X) else min(2**14, max(256, 2**22 // X.shape[1]))
+        # A walk may copy its rows, to have them in one piece.
+        return 2**16 if is_scipy_sparse(X) else min(2**16, max(256, 2**22 // X.shape[1]))
 
     def encode(self, X: Array, max_codes: int) -> Table:
         if not is_scipy_sparse(X):

@@ -23,6 +23,7 @@ from gpuforest.backends.array.weigh import Amounts
 from gpuforest.backends.workers import runs
 from gpuforest.core import keys, records
 from gpuforest.core.codes import MISSING, between, bin_shift
+from gpuforest.core.criteria import ABSOLUTE_ERROR
 from gpuforest.core.elementwise import Array, as_int, indexable
 from gpuforest.core.records import LOOKS_PER_CANDIDATE, Bag, Level, Rules, Table
 
@@ -62,6 +63,13 @@ def codes_at_once(beside: Array) -> int:
     return HOST_CODES_AT_ONCE if is_on_host(beside) else DEVICE_CODES_AT_ONCE
 
 
+def codes_per_scan(rules: Rules, beside: Array) -> int:
+    """Medians keep many arrays for each code, and random cuts few."""
+    if rules.criterion == ABSOLUTE_ERROR:
+        return codes_at_once(beside) // 2
+    return codes_at_once(beside) * (2 if rules.n_random_cuts else 1)
+
+
 def groups(size: Array, n_rows: int) -> list[slice]:
     """Runs of nodes that hold about `n_rows` rows, or one larger node."""
     stretch = array_namespace(size).cumulative_sum(size) // max(1, n_rows)
@@ -92,7 +100,7 @@ def find_candidates(
 
     def search(node: Array, first_look: int, n_looks: int) -> Iterator[Candidates]:
         group, tree = amounts.of_nodes(node) if first_look else amounts, level.tree[node]
-        for run in runs(n_looks, 4 * codes_at_once(node) // group.nodes.n_elements):
+        for run in runs(n_looks, 2 * codes_per_scan(rules, node) // group.nodes.n_elements):
             look = xp.arange(first_look + run.start, first_look + run.stop)[:, None]
             feature = _features(bag, level, node, look, n_pooled)
             looks = _look_at(reader, group.nodes, group.rows, tree, feature)
@@ -173,7 +181,9 @@ def bin_codes(table: Table, rules: Rules, nodes: Segments, key: Array, looks: Lo
         if nodes.n_elements >= _ROWS_PER_SEARCH * rules.n_random_cuts * nodes.n_segments:
             values, thresholds = looks.codes, (_code_at(table, looks, x) for x in thresholds)
         else:
-            values = pick(table.lowest, nodes.spread(_code_base(table, looks)) + looks.codes)
+            places = nodes.spread(code_base(table, looks.feature))
+            places += looks.codes
+            values = pick(table.lowest, places)
         dtype = xp.int8 if rules.n_random_cuts < 100 else xp.int32
         bins = xp.astype(values > nodes.spread(next(thresholds)), dtype)
         for threshold in thresholds:
@@ -191,7 +201,7 @@ def random_thresholds(
     table: Table, rules: Rules, key: Array, feature: Array, lowest: Array, highest: Array
 ) -> Iterator[Array]:
     """For each of the rules' random cuts, the threshold of each look between two codes."""
-    base = pick(table.first_code, feature) - 1
+    base = code_base(table, feature)
     low, high = pick(table.lowest, base + lowest), pick(table.lowest, base + highest)
     first_key = keys.derive(key, keys.FIRST_CUT + feature)
     yield between(low, high, keys.uniform(first_key))
@@ -201,7 +211,7 @@ def random_thresholds(
 
 def _code_at(table: Table, looks: Looks, threshold: Array) -> Array:
     """The highest code of each look's range whose lowest value is not above the threshold."""
-    xp, base = array_namespace(threshold), _code_base(table, looks)
+    xp, base = array_namespace(threshold), code_base(table, looks.feature)
     place, last = base + looks.lowest, base + looks.highest
     for bit in reversed(range(int(xp.max(last - place)).bit_length())):
         probe = xp.minimum(place + (1 << bit), last)
@@ -209,6 +219,6 @@ def _code_at(table: Table, looks: Looks, threshold: Array) -> Array:
     return xp.astype(place - base, xp.int32)
 
 
-def _code_base(table: Table, looks: Looks) -> Array:
+def code_base(table: Table, feature: Array) -> Array:
     """Plus a code, its place in the value tables. MISSING finds some other value there."""
-    return pick(table.first_code, looks.feature) - 1
+    return pick(table.first_code, feature) - 1

@@ -21,8 +21,11 @@ _CELLS_AT_ONCE = 2**16
 def encode(X: Array, max_codes: int, workers: Workers) -> Table:
     xp = array_namespace(X[:1, :1])  # X may be a view
     n_rows, n_features = X.shape
-    may_be_wide = min(n_rows, max_codes) > MAX_CODES
-    codes = xp.empty((n_rows, n_features), dtype=xp.uint32 if may_be_wide else xp.uint16)
+    distinct = (xp.unique_values(exact_float64(X[:, feature])) for feature in range(n_features))
+    is_wide = min(n_rows, max_codes) > MAX_CODES and any(
+        int(xp.count_nonzero(~xp.isnan(values))) > MAX_CODES for values in distinct
+    )
+    codes = xp.empty((n_rows, n_features), dtype=xp.uint32 if is_wide else xp.uint16)
 
     def encode_block(features: slice) -> tuple[Array, Array, Array]:
         columns = flat(exact_float64(X[:, features]).T) + 0.0  # -0.0 becomes 0.0
@@ -33,8 +36,6 @@ def encode(X: Array, max_codes: int, workers: Workers) -> Table:
     blocks = workers.map(encode_block, runs(n_features, _CELLS_AT_ONCE // n_rows))
     n_codes, lowest = (xp.concat([block[i] for block in blocks]) for i in (0, 1))
     highest = lowest if n_rows <= max_codes else xp.concat([block[2] for block in blocks])
-    if int(xp.max(n_codes)) <= MAX_CODES:
-        codes = xp.astype(codes, xp.uint16, copy=False)
     return Table(codes, running_total(n_codes), lowest, highest)
 
 

@@ -23,7 +23,7 @@ from gpuforest.backends.array.primitives import (
 )
 from gpuforest.core.elementwise import Array, as_int
 
-_WEIGHT_MASK = 0xFFFFFFFF
+_LOW_HALF = 0xFFFFFFFF
 
 
 class Runs(NamedTuple):
@@ -76,21 +76,23 @@ def _descend(rows: Ranked, runs: Runs, wanted: Array) -> tuple[Array, Array, Arr
     (tag, product), start, stop = rows, runs.start, runs.stop
     sum_below = xp.zeros_like(wanted)
     for bit in reversed(range(32, int(xp.max(tag)).bit_length())):
-        is_low = (tag & (1 << bit)) == 0
-        low = true_places(is_low)
-        order, n_low = xp.concat([low, true_places(~is_low)]), int(low.shape[0])
+        is_low = ((tag >> bit) & 1) - 1  # all ones or none, as masks do not branch
+        # The weight of the low rows so far in the upper half, and their number in the lower.
+        tallies, sums = running_total((tag << 32 | 1) & is_low), running_total(product & is_low)
+        low = true_places(is_low != 0)
+        order, n_low = xp.concat([low, true_places(is_low == 0)]), int(low.shape[0])
         tag, product = pick(tag, order), pick(product, order)
-        n_before = running_total(is_low)
-        weights, sums = running_total(tag[:n_low] & _WEIGHT_MASK), running_total(product[:n_low])
 
-        low_start, low_stop = pick(n_before, start), pick(n_before, stop)
-        low_weight = pick(weights, low_stop) - pick(weights, low_start)
-        goes_high = (low_weight - wanted) >> 63  # all ones or none, as masks do not branch
+        before, through = pick(tallies, start), pick(tallies, stop)
+        low_weight = (through - before) >> 32
+        goes_high = (low_weight - wanted) >> 63
         wanted = wanted - (low_weight & goes_high)
-        sum_below += (pick(sums, low_stop) - pick(sums, low_start)) & goes_high
-        start = low_start + ((start - (low_start << 1) + n_low) & goes_high)
-        stop = low_stop + ((stop - (low_stop << 1) + n_low) & goes_high)
-    return pick(product, start) // (pick(tag, start) & _WEIGHT_MASK), wanted, sum_below
+        sum_below += (pick(sums, stop) - pick(sums, start)) & goes_high
+        start, stop = (
+            n_before + ((end - (n_before << 1) + n_low) & goes_high)
+            for end, n_before in [(start, before & _LOW_HALF), (stop, through & _LOW_HALF)]
+        )
+    return pick(product, start) // (pick(tag, start) & _LOW_HALF), wanted, sum_below
 
 
 def weighted_medians(nodes: Segments, y: Array, weight: Array) -> Array:

@@ -17,7 +17,6 @@ from gpuforest.core.elementwise import (
 )
 
 _SIGN_BIT = -(2**63)
-_SHORT_SEGMENT = 24  # below this length, NumPy's `reduceat` mostly pays for starting each
 
 
 @cache
@@ -186,11 +185,9 @@ class Segments:
 
     def sum(self, x: Array) -> Array:
         """For integers and booleans."""
-        if self._is_on_host and self.n_elements >= _SHORT_SEGMENT * self.n_segments:
+        if self._is_on_host:
             return self._reduce(np.add, self.xp.astype(x, self.xp.int64, copy=False))
-        xp, total = self.xp, running_total(flat(x))
-        before, after = (xp.reshape(part, x.shape) for part in (total[:-1], total[1:]))
-        return xp.take(after, self.stop - 1, axis=-1) - xp.take(before, self.start, axis=-1)
+        return self.xp.take(self.running_sum(x), self.stop - 1, axis=-1)
 
     def running_sum(self, x: Array) -> Array:
         """Each segment's integer sum up to and including each element."""

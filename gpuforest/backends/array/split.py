@@ -1,4 +1,7 @@
-"""Split every node of a level, a group of nodes at a time."""
+"""Split every node of a level.
+
+Nodes are weighed, searched and partitioned a group at a time, while its rows are in the cache.
+"""
 
 from typing import NamedTuple
 
@@ -10,7 +13,8 @@ from gpuforest.backends.array.candidates import (
     Candidates,
     bin_codes,
     by_size,
-    codes_at_once,
+    code_base,
+    codes_per_scan,
     find_candidates,
     groups,
     random_thresholds,
@@ -59,32 +63,49 @@ class Grower:
         self.xp = array_namespace(bag.entries)
         keep_freed_memory()
         self._found = [records.allocate(self.xp, records.SPLITS_DTYPES, 0)]
-        self._cost_per_row = rules.max_features + _LOOKS_PER_MOVE
+        self._pairs: list[Level] = []  # nodes of two rows, which wait until the end
         self._bounds: Bounds | None = None  # those of an open node are at its first position
         if target.monotonic is not None:
             self._bounds = no_bounds(self.xp, bag.entries.shape[0])
 
     def split_level(self, level: Level) -> Level:
         """Record the level's splits, and return the children that may be split in turn."""
-        level, n_codes = by_size(level), codes_at_once(level.key)
-        n_codes *= 2 if self.rules.n_random_cuts else 1  # which keep fewer arrays
-        parts = groups(as_int(level.stop - level.start), n_codes // self._cost_per_row)
-        return records.join(self.xp, [self._split_group(records.select(level, x)) for x in parts])
+        level = by_size(level)
+        if self._bounds is None:
+            n_pairs = int(self.xp.count_nonzero(level.stop - level.start == 2))
+            self._pairs.append(records.select(level, self.xp.arange(n_pairs)))
+            level = records.select(level, self.xp.arange(n_pairs, level.n_nodes))
+        children = self._split_nodes(level, self.rules)
+        if self._pairs and not children.n_nodes:
+            # Every feature parts two rows alike, so the first that varies wins.
+            self._split_nodes(
+                records.join(self.xp, self._pairs), self.rules._replace(max_features=1)
+            )
+            self._pairs.clear()
+        return children
 
     def splits(self) -> Splits:
-        """Every split made so far."""
+        """Every split made, once no node is open."""
         return records.join(self.xp, self._found)
 
-    def _split_group(self, level: Level) -> Level:
-        xp, bag, rules = self.xp, self.bag, self.rules
+    def _split_nodes(self, level: Level, rules: Rules) -> Level:
+        if not level.n_nodes:
+            return level
+        n_rows = codes_per_scan(rules, level.key) // (rules.max_features + _LOOKS_PER_MOVE)
+        parts = (records.select(level, x) for x in groups(as_int(level.stop - level.start), n_rows))
+        return records.join(self.xp, [self._split_group(part, rules) for part in parts])
+
+    def _split_group(self, level: Level, rules: Rules) -> Level:
+        xp, bag = self.xp, self.bag
         nodes, entries = entries_of(bag, level)
         amounts = weigh(self.target, bag, rules.criterion, entries, nodes, level.tree)
-        if int(xp.count_nonzero(amounts.is_pure)) * self._cost_per_row > level.n_nodes:
-            level = records.select(level, true_places(~amounts.is_pure))  # a few are only masked
-            return self._split_group(level) if level.n_nodes else level
+        n_pure = int(xp.count_nonzero(amounts.is_pure))  # a few cost less than weighing again
+        if n_pure * (rules.max_features + _LOOKS_PER_MOVE) > level.n_nodes:
+            level = records.select(level, true_places(~amounts.is_pure))
+            return self._split_group(level, rules) if level.n_nodes else level
 
         tree_weight = pick(bag.tree_weight, as_int(level.tree))
-        if (best := self._search(level, amounts, tree_weight)) is None:
+        if (best := self._search(level, rules, amounts, tree_weight)) is None:
             return records.head(level, 0)
         gain = real_gain(best.cuts.gain, amounts.weight_scale, amounts.target_scale)
         is_split = (best.cuts.score > -xp.inf) & (gain >= rules.min_gain_fraction * tree_weight)
@@ -99,10 +120,11 @@ class Grower:
             self._hand_down_bounds(splits, best.cuts.middle[split])
         return open_children(records.select(level, split), splits.cut, rules)
 
-    def _search(self, level: Level, amounts: Amounts, tree_weight: Array) -> Best | None:
+    def _search(
+        self, level: Level, rules: Rules, amounts: Amounts, tree_weight: Array
+    ) -> Best | None:
         """None if no feature varies in any node."""
-        rules, best = self.rules, None
-        bounds = no_bounds(self.xp, level.n_nodes)
+        best, bounds = None, no_bounds(self.xp, level.n_nodes)
         if self._bounds is not None:
             bounds = records.select(self._bounds, as_int(level.start))
         limits = Limits(rules.min_weight_fraction * tree_weight * amounts.weight_scale, *bounds)
@@ -145,7 +167,7 @@ class Grower:
         chosen = xp.full(level.n_nodes, xp.nan, dtype=xp.float64)
         if not self.rules.n_random_cuts:
             return chosen
-        base = pick(table.first_code, best.feature) - 1
+        base = code_base(table, best.feature)
         low, high = (pick(table.lowest, base + code) for code in (last_left, first_right))
         look = best.feature, best.lowest, best.highest
         for drawn in random_thresholds(table, self.rules, level.key, *look):

@@ -1,5 +1,6 @@
 """Walk rows down the trees, all a step at a time."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from gpuforest.core.elementwise import Array, as_int
 from gpuforest.core.forest import Forest
 
 _WALKS_AT_ONCE = 2**16
-_LEAST_GOING = 0.7  # below this share of the walks, it pays to drop those that have arrived
+_LEAST_GOING = 0.6  # below this share of the walks, it pays to drop those that have arrived
 
 
 class Layout(NamedTuple):
@@ -45,7 +46,7 @@ class Walks(NamedTuple):
     """Rows on their way down some trees. All are (n_walks,) int64."""
 
     place: Array  # among the walks that set out, which go by tree and then by row
-    row: Array
+    first_cell: Array  # row * n_features
     node: Array
 
 
@@ -57,10 +58,11 @@ def walk(
     keep_freed_memory()
     layout = forest.cached("array layout", lambda: _lay_out(forest))
     X = np.ascontiguousarray(X) if type(X) is np.ndarray else X
+    first_cell = xp.arange(n_rows) * X.shape[1]
     for group in runs(len(numbers), _WALKS_AT_ONCE // n_rows):
         roots = numbers[group]
-        node = flat(xp.arange(roots.start, roots.stop)[:, None] + xp.zeros(n_rows, dtype=xp.int64))
-        walks = Walks(xp.arange(node.shape[0]), xp.tile(xp.arange(n_rows), (len(roots),)), node)
+        grid = xp.broadcast_arrays(first_cell, xp.arange(roots.start, roots.stop)[:, None])
+        walks = Walks(xp.arange(len(roots) * n_rows), *map(flat, grid))
         compared = partial(_compared, forest, layout, X, roots.start)
         leaves = pick(layout.number, _descend(layout, walks, compared, workers))
         yield from (leaves[tree * n_rows : (tree + 1) * n_rows] for tree in range(len(roots)))
@@ -87,24 +89,27 @@ def _descend(
         link &= (1 << bits) - 1
         x = compared(walks, link)
         goes_right = x > pick(layout.threshold, walks.node)
-        if xp.any(is_missing := xp.isnan(x)):
-            goes_right |= is_missing & pick(layout.missing_right, walks.node)
+        if math.isnan(xp.max(x)):
+            goes_right |= xp.isnan(x) & pick(layout.missing_right, walks.node)
         left += as_int(goes_right)
-        walks = Walks(walks.place, walks.row, left)
+        walks = Walks(walks.place, walks.first_cell, left)
 
 
 def _compared(
     forest: Forest, layout: Layout, X: Array, first_tree: int, walks: Walks, feature: Array
 ) -> Array:
-    """The float64 values that the walks' nodes compare with their thresholds."""
-    xp, ranking, terms = array_namespace(feature), ranking_beside(forest), forest.combinations
+    """The values that the walks' nodes compare with their thresholds."""
+    ranking, terms = ranking_beside(forest), forest.combinations
+    if type(X) is np.ndarray and ranking is None and terms is None:
+        feature += walks.first_cell  # one index is much faster than two
+        return pick(X, feature)
+
+    xp = array_namespace(feature)
+    row, tree = walks.first_cell // X.shape[1], first_tree + walks.place // X.shape[0]
     if terms is None or forest.scaling is None:
-        if type(X) is np.ndarray:  # one index is much faster than two
-            x = exact_float64(pick(X, walks.row * X.shape[1] + feature))
-        else:
-            x = exact_float64(X[walks.row, feature])
+        x = exact_float64(X[row, feature])
         if ranking is not None:
-            put_ranks(x, ranking, first_tree + walks.place // X.shape[0], feature)
+            put_ranks(x, ranking, tree, feature)
         return x
 
     scaling = forest.cached("scaling beside", lambda: [*map(xp.asarray, forest.scaling or ())])
@@ -114,11 +119,7 @@ def _compared(
     def term(index: int) -> tuple[Array, Array]:
         return pick(terms.feature, first_term + index), pick(terms.coefficient, first_term + index)
 
-    inputs, tree = (
-        Inputs(X, scaling[0], scaling[1], ranking),
-        first_tree + walks.place // X.shape[0],
-    )
-    return add_terms(inputs, walks.row, tree, term, terms.n_terms)
+    return add_terms(Inputs(X, scaling[0], scaling[1], ranking), row, tree, term, terms.n_terms)
 
 
 def _lay_out(forest: Forest) -> Layout:

@@ -38,6 +38,14 @@ def test_values_in_a_thin_tail_keep_codes_of_their_own(backend):
     assert len(set(table.codes[200_000:, 0])) == 499
 
 
+@pytest.mark.parametrize(("n_values", "dtype"), [(65_535, np.uint16), (65_536, np.uint32)])
+def test_exact_codes_are_wide_only_where_a_column_needs_it(n_values, dtype):
+    X = np.column_stack([np.zeros(n_values + 2), [np.nan, np.nan, *range(n_values)]])
+    found = ArrayBackend().encode(X, codes.MAX_EXACT_CODES).codes
+    assert found.dtype == dtype
+    assert found[:, 1].tolist() == [codes.MISSING] * 2 + list(range(1, n_values + 1))
+
+
 @pytest.mark.parametrize("n_bins", [2, 7, 64, 256, 1000])
 def test_the_shift_is_the_smallest_that_fits(n_bins):
     ranges = np.arange(70_000)

@@ -64,9 +64,8 @@ class FewBinHistogram:
 
     def class_terms(self, term: Term, label: Array, n_classes: int, weight: Array) -> Terms:
         nodes, xp = self._nodes, self._nodes.xp
-        whole = scatter_add(
-            n_classes * nodes.n_segments, label * nodes.n_segments + nodes.owner, weight
-        )
+        cell = label * nodes.n_segments + nodes.owner
+        whole = scatter_add(n_classes * nodes.n_segments, cell, weight)
         whole = xp.reshape(whole, (n_classes, 1, nodes.n_segments))
         right = self._right_sums(weight, label, n_classes)
         left, right = (xp.sum(term(side), axis=1) for side in (whole - right, right))
@@ -74,6 +73,7 @@ class FewBinHistogram:
 
     def winners(self, score: Array) -> Winners:
         xp, (n_cuts, n_lines, n_nodes) = self._nodes.xp, score.shape
+        # Each cut's turn, less enough to be below the 0 that a lower score makes of it.
         turn = xp.astype(xp.arange(n_lines)[:, None] * n_cuts + self.bin - score.size, xp.int32)
         is_top = xp.astype(score == xp.max(score, axis=(0, 1)), xp.int32)
         first = as_int(xp.min(is_top * turn, axis=(0, 1))) + score.size
@@ -168,9 +168,8 @@ class SortedHistogram(_CutsInRuns):
 
     def __init__(self, nodes: Segments, bins: Array, n_bins: int) -> None:
         xp, self.cuts, n_keys = nodes.xp, nodes, nodes.n_segments * n_bins
-        first_key = nodes.spread(
-            xp.arange(0, n_keys, n_bins, dtype=xp.int32 if n_keys < 2**31 else xp.int64)
-        )
+        dtype = xp.int32 if n_keys < 2**31 else xp.int64
+        first_key = nodes.spread(xp.arange(0, n_keys, n_bins, dtype=dtype))
         keys, self.order = sort_with_order(first_key + bins)
         self.bin = keys - first_key
         self.is_cut = xp.zeros(bins.shape, dtype=xp.bool)

@@ -130,10 +130,8 @@ def _sides(
     missing_left: bool,
 ) -> Sides:
     xp, spread = amounts.nodes.xp, histogram.spread
-    node_weight, weight_left = (
-        amounts.nodes.sum(amounts.weight),
-        histogram.left_sums(amounts.weight),
-    )
+    node_weight = amounts.nodes.sum(amounts.weight)
+    weight_left = histogram.left_sums(amounts.weight)
     weight_right = spread(node_weight) - weight_left
 
     allowed = (weight_right > 0) & spread(taken)

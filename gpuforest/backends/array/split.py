@@ -71,17 +71,15 @@ class Grower:
     def split_level(self, level: Level) -> Level:
         """Record the level's splits, and return the children that may be split in turn."""
         level = by_size(level)
+        # Every feature parts two rows alike, so unless a constraint forbids it the first one wins.
         if self._bounds is None:
             n_pairs = int(self.xp.count_nonzero(level.stop - level.start == 2))
             self._pairs.append(records.select(level, self.xp.arange(n_pairs)))
             level = records.select(level, self.xp.arange(n_pairs, level.n_nodes))
         children = self._split_nodes(level, self.rules)
         if self._pairs and not children.n_nodes:
-            # Every feature parts two rows alike, so the first that varies wins.
-            self._split_nodes(
-                records.join(self.xp, self._pairs), self.rules._replace(max_features=1)
-            )
-            self._pairs.clear()
+            pairs, self._pairs = records.join(self.xp, self._pairs), []
+            self._split_nodes(pairs, self.rules._replace(max_features=1))
         return children
 
     def splits(self) -> Splits:
@@ -109,9 +107,8 @@ class Grower:
             return records.head(level, 0)
         gain = real_gain(best.cuts.gain, amounts.weight_scale, amounts.target_scale)
         is_split = (best.cuts.score > -xp.inf) & (gain >= rules.min_gain_fraction * tree_weight)
-        if xp.all(is_split):
-            split = slice(None)
-        else:
+        split = slice(None)
+        if not xp.all(is_split):  # the rows of a leaf stay where they are
             split = true_places(is_split)
             best = best._replace(goes_left=best.goes_left | nodes.spread(~is_split))
         splits = records.select(self._partition(level, nodes, entries, best, gain), split)
@@ -156,9 +153,8 @@ class Grower:
         last_left, first_right = nodes.max(codes * is_left), nodes.min(right_codes)
         first_right = xp.where(first_right == NO_CODE, MISSING, first_right)
         drawn = self._drawn(level, best, last_left, first_right)
-        splits = splits_at(
-            level, cut, best.feature, gain, best.cuts.missing_left, saw_missing, drawn
-        )
+        missing_left = best.cuts.missing_left
+        splits = splits_at(level, cut, best.feature, gain, missing_left, saw_missing, drawn)
         return splits._replace(last_left_code=last_left, first_right_code=first_right)
 
     def _drawn(self, level: Level, best: Best, last_left: Array, first_right: Array) -> Array:
@@ -206,13 +202,11 @@ def _best_of(found: Candidates, bins: Array, cuts: Cuts) -> Best:
 
 def _keep(best: Best, nodes: Segments, new: Best, found: Candidates, better: Array) -> None:
     """Put the `better` nodes of `new` into `best`."""
-    node, won = found.node[better], Segments.of_sizes(found.amounts.nodes.size[better])
+    node, own = found.node[better], found.amounts.nodes
     for kept, column in zip((*best.cuts, *best[1:4]), (*new.cuts, *new[1:4]), strict=True):
         scatter(kept, node, column[better])
-    into, entry = (
-        won.count_from(nodes.start[node]),
-        won.count_from(found.amounts.nodes.start[better]),
-    )
+    won = Segments.of_sizes(own.size[better])
+    into, entry = won.count_from(nodes.start[node]), won.count_from(own.start[better])
     scatter(best.codes, into, pick(new.codes, entry))
     scatter(best.goes_left, into, pick(new.goes_left, entry))
 

@@ -11,7 +11,6 @@ from array_api_compat import array_namespace
 from gpuforest.backends.array.categories import put_ranks
 from gpuforest.backends.array.combine import add_terms
 from gpuforest.backends.array.primitives import (
-    Segments,
     exact_float64,
     flat,
     keep_freed_memory,
@@ -98,7 +97,7 @@ def _descend(
 def _compared(
     forest: Forest, layout: Layout, X: Array, first_tree: int, walks: Walks, feature: Array
 ) -> Array:
-    """The values that the walks' nodes compare with their thresholds."""
+    """The values that the walks' nodes compare with their thresholds. It may change `feature`."""
     ranking, terms = ranking_beside(forest), forest.combinations
     if type(X) is np.ndarray and ranking is None and terms is None:
         feature += walks.first_cell  # one index is much faster than two
@@ -125,17 +124,14 @@ def _compared(
 def _lay_out(forest: Forest) -> Layout:
     branches, xp = forest.branches, array_namespace(forest.branches.feature)
     n_trees, n_splits = forest.n_trees, forest.n_leaves - forest.n_trees
-    has_splits = np.diff(forest.leaf_start) > 1
-    child = xp.concat([as_int(xp.asarray(has_splits)) - 1, flat(as_int(branches.children))])
-    tree = xp.arange(n_trees)
-    if n_splits:
-        children = Segments(xp.asarray(2 * np.unique(forest.split_start)))
-        tree = xp.concat([tree, children.spread(xp.asarray(np.flatnonzero(has_splits)))])
+    trees, n_own = np.arange(n_trees), np.diff(forest.split_start)
+    tree = xp.asarray(np.concatenate([trees, np.repeat(trees, 2 * n_own)]))
+    child = xp.concat([-as_int(xp.asarray(n_own == 0)), flat(as_int(branches.children))])
 
     # Masks in place of `where`, which is slow on a condition without a pattern.
     of_leaf, first_leaf = child >> 63, pick(xp.asarray(forest.leaf_start), tree)
     number = (child ^ of_leaf) + first_leaf - (tree & ~of_leaf)
-    place = (number + 1) & ~of_leaf
+    place = (number + 1) & ~of_leaf  # 0 for a leaf
 
     def by_node(of_splits: Array, of_leaves: float) -> Array:
         return pick(xp.concat([xp.full(1, of_leaves, dtype=of_splits.dtype), of_splits]), place)

@@ -72,3 +72,13 @@ def between(low: Array, high: Array, fraction: Array) -> Array:
     """The point `fraction` of the way through [low, high). It is finite next to an infinity."""
     point = finite(low) * (1.0 - fraction) + finite(high) * fraction
     return where((point >= low) & (point < high), point, low)
+
+
+@formula
+def threshold_of(low: Array, high: Array, drawn: Array, first_right_code: Array) -> Array:
+    """Midway between the nearest values on the two sides, or as drawn but outside any code.
+
+    It is infinite where only missing values go right.
+    """
+    threshold = where(drawn != drawn, between(low, high, 0.5), drawn)
+    return where(first_right_code == MISSING, np.inf, where(threshold < low, low, threshold))

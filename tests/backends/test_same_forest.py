@@ -84,3 +84,20 @@ def test_a_batch_that_does_not_fit_is_retried_smaller(cuda_runtime):
 
     problem = replace(random_problem(0, criteria.GINI, False, 100, 4, 3, np.float32), n_trees=9)
     assert_identical(solve(Cramped(cuda_runtime), problem), solve(NumbaBackend(), problem))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_random_cuts_are_the_same_from_decoded_values(monkeypatch, dtype):
+    monkeypatch.setattr("gpuforest.backends.numba.random_cuts._CACHED_VALUES", 0)
+    for seed in range(8):
+        problem = random_problem(seed, criteria.SQUARED_ERROR, True, 600, 9, 0, dtype)
+        assert_identical(solve(NumbaBackend(), problem), solve(ArrayBackend(), problem))
+
+
+def test_huge_nodes_take_their_candidates_one_by_one(monkeypatch):
+    monkeypatch.setattr("gpuforest.backends.numba.scratch._MAX_ROWS_IN_LANES", 200)
+    numba = NumbaBackend()
+    numba.subtree_rows = 8
+    for seed in range(4):
+        problem = random_problem(seed, criteria.SQUARED_ERROR, False, 1025, 9, 0, np.float32)
+        assert_identical(solve(numba, problem), solve(ArrayBackend(), problem))

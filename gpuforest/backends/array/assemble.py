@@ -8,7 +8,7 @@ above it.
 from array_api_compat import array_namespace
 
 from gpuforest.backends.array.primitives import scatter, true_places
-from gpuforest.core.codes import MISSING, between
+from gpuforest.core.codes import threshold_of
 from gpuforest.core.elementwise import Array, as_int
 from gpuforest.core.forest import Branches
 from gpuforest.core.records import Splits, Table
@@ -51,11 +51,8 @@ def _numbered(splits: Splits, tree_start: Array) -> tuple[Array, Array, Array, A
 
 
 def _thresholds(table: Table, splits: Splits) -> Array:
-    """Midway between the nearest values on the two sides, or as drawn but outside any code."""
     xp = array_namespace(splits.start)
-    only_missing_right = splits.first_right_code == MISSING
     base = xp.take(table.first_code, splits.feature) - 1
     low = xp.take(table.highest, base + as_int(splits.last_left_code))
     high = xp.take(table.lowest, base + as_int(xp.maximum(splits.first_right_code, 1)))
-    threshold = xp.where(xp.isnan(splits.drawn), between(low, high, 0.5), splits.drawn)
-    return xp.where(only_missing_right, xp.inf, xp.where(threshold < low, low, threshold))
+    return threshold_of(low, high, splits.drawn, splits.first_right_code)

@@ -9,6 +9,7 @@ from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.array.host_table import stored_width
 from gpuforest.backends.array.primitives import Segments
 from gpuforest.backends.numba import (
+    assemble,
     categories,
     combine,
     encode,
@@ -25,18 +26,27 @@ from gpuforest.backends.numba import (
     shap,
     trials,
 )
-from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.guide import make_guides
 from gpuforest.backends.numba.paths import trace_paths
+from gpuforest.backends.numba.random_cuts import decode, make_guides
 from gpuforest.backends.numba.screen import screen
 from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array
-from gpuforest.core.forest import Combinations, Forest, Leaves
+from gpuforest.core.forest import Branches, Combinations, Forest, Leaves
 from gpuforest.core.layout import layout_shape
 from gpuforest.core.multiway import Columns, Crowd
 from gpuforest.core.neighbours import LeafRows, Levels, Peers
 from gpuforest.core.planes import Having, Machines, Sides
-from gpuforest.core.records import Bag, Draws, Room, Rules, Table, Tally, Target, needs_array_code
+from gpuforest.core.records import (
+    Bag,
+    Draws,
+    Room,
+    Rules,
+    Splits,
+    Table,
+    Tally,
+    Target,
+    needs_array_code,
+)
 from gpuforest.core.shap import Paths, Traced
 from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse, row_bytes
 from gpuforest.core.trials import Scoring, Trial
@@ -46,14 +56,13 @@ from gpuforest.core.view import CELLS_PER_READ, MatrixView
 class NumbaBackend(ArrayBackend):
     """See `backends/protocol.py`."""
 
-    batch_rows = 2**16  # enough that Python's share of a batch, which holds the GIL, is small
+    batch_rows = 2**18  # enough that Python's share of a batch, which holds the GIL, is small
     subtree_rows = 2**17
-    _last_guides: Frame | None = None
-    _last_bits: tuple[LeafRows, dict[str, Any]] | None = None
 
     def __init__(self, n_threads: int = 0) -> None:
         super().__init__(n_threads)
-        self._bits_lock, self.screen = threading.Lock(), screen
+        self.screen, self._deriving = screen, threading.Lock()
+        self._last: dict[Callable[..., Any], tuple[Any, Any]] = {}
 
     def code_bytes(self, n_features: int, is_wide: bool) -> int:
         return stored_width(n_features) * (4 if is_wide else 2)
@@ -96,8 +105,11 @@ class NumbaBackend(ArrayBackend):
         if needs_array_code(target, rules):
             return super().grower(table, target, bag, rules)
         rules = rules._replace(random_cuts=rules.n_random_cuts == 1)
-        guides = self._guides_of(table) if rules.random_cuts else None
-        return grower.Grower(table, target, bag, rules, self.workers, self.subtree_rows, guides)
+        values = {}
+        if rules.random_cuts:
+            values["guides"] = self._derived(table.lowest, make_guides, table)
+            values["decoded"] = self._derived(table.codes, decode, table, rules)
+        return grower.Grower(table, target, bag, rules, self.workers, self.subtree_rows, values)
 
     def combine(
         self, inputs: Inputs, nodes: Segments, rows: Array, tree: Array, terms: Combinations
@@ -116,11 +128,17 @@ class NumbaBackend(ArrayBackend):
     def fit_planes(self, machines: Machines) -> Array:
         return planes.fit_planes(machines)
 
-    def _guides_of(self, table: Table) -> Frame:
-        guides = self._last_guides
-        if guides is None or guides.lowest is not table.lowest:
-            guides = self._last_guides = make_guides(table)
-        return guides
+    def _derived(self, source: Any, derive: Callable[..., Any], *arguments: Any) -> Any:
+        """What `derive` makes of the arguments, kept for as long as the source is the same."""
+        with self._deriving:
+            if self._last.get(derive, [None])[0] is not source:
+                self._last[derive] = source, derive(*arguments)
+            return self._last[derive][1]
+
+    def assemble(
+        self, table: Table, splits: Splits, tree_start: Array
+    ) -> tuple[Branches, Array, Array]:
+        return assemble.assemble(table, splits, tree_start)
 
     def group_rows(self, leaves: Array, leaf_start: Array) -> LeafRows:
         return neighbours.group_rows(leaves, leaf_start, self.workers)
@@ -129,10 +147,7 @@ class NumbaBackend(ArrayBackend):
         return neighbours.count_shared(members, leaves, self.workers)
 
     def nearest_keys(self, members: LeafRows, reference: Array, leaves: Array, k: int) -> Array:
-        with self._bits_lock:
-            if self._last_bits is None or self._last_bits[0] is not members:
-                self._last_bits = members, nearest.prepare(members)
-            bits = self._last_bits[1]
+        bits = self._derived(members, nearest.prepare, members)
         return nearest.nearest_keys(members, bits, reference, leaves, k, self.workers)
 
     def sum_squares(self, members: LeafRows, leaves: Array, first: int, peers: Peers) -> Array:

@@ -9,7 +9,8 @@ import numpy as np
 
 from gpuforest.backends.numba.compile import inlined, kernel, only_if
 from gpuforest.backends.numba.frame import Fixed, Frame
-from gpuforest.backends.numba.machine import add_pair, advance
+from gpuforest.backends.numba.lanes import in_lanes
+from gpuforest.backends.numba.machine import advance
 from gpuforest.backends.numba.weigh import real_weight, target_frame
 from gpuforest.core.categories import KEYED, NO_COLUMN, NO_LEVEL, Ranking, keyed_rank, level_of
 from gpuforest.core.codes import MISSING
@@ -47,7 +48,7 @@ def sum_levels(levels: Array, target: Target, bag: Bag, tally: Tally) -> Array:
 def _sum_levels(work: Frame) -> None:
     target, pair = work.target, work.pair
     for tree in range(work.n_trees):
-        sums = advance(work.sums, 2 * tree * work.n_cells)
+        sums = advance(in_lanes(work.sums, 2), tree * work.n_cells)
         for position in range(work.tree_start[tree], work.tree_start[tree + 1]):
             entry = work.entries[position]
             row, weight = entry & ROW_MASK, entry >> 32
@@ -60,14 +61,14 @@ def _sum_levels(work: Frame) -> None:
             pair[0], pair[1] = weight, weight * value
             levels = advance(work.levels, row * work.width)
             for j in range(work.n_columns):
-                add_pair(advance(sums, 2 * (work.first_cell[j] + levels[work.place[j]])), pair)
+                sums[work.first_cell[j] + levels[work.place[j]]] += in_lanes(pair, 2)[0]
 
 
 @only_if("has_categories", otherwise=np.False_)
 def gather_ranks(
-    work: Frame, entries: Any, start: int, stop: int, tree: int, feature: int, gathered: Any
+    work: Frame, entries: Any, start: int, stop: int, tree: int, feature: int, lane: Any
 ) -> bool:
-    """If the feature is categorical, put some rows' codes into `gathered` and return True."""
+    """If the feature is categorical, put some rows' codes into a lane and return True."""
     ranking, column = work.ranking, as_int(work.ranking.column[feature])
     if column == NO_COLUMN:
         return False
@@ -78,12 +79,12 @@ def gather_ranks(
         for i in range(start, stop):
             level = as_int(levels[(entries[i] & ROW_MASK) * width]) - 1
             code = (keyed_rank(key, level, n_levels) >> shift) + 1
-            gathered[i] = where(level == NO_LEVEL, MISSING, code)
+            lane[i * work.n_lanes] = where(level == NO_LEVEL, MISSING, code)
     else:
         ranks = advance(ranking.ranks, ranking.first[order])
         for i in range(start, stop):
             level = as_int(levels[(entries[i] & ROW_MASK) * width]) - 1
-            gathered[i] = (ranks[level] >> shift) + 1
+            lane[i * work.n_lanes] = (ranks[level] >> shift) + 1
     return True
 
 

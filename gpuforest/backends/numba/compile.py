@@ -56,9 +56,7 @@ def pasted(function: Function) -> Function:
     return numba.njit(inline="always", **_OPTIONS)(function)
 
 
-def only_if(
-    flag: str, is_set: bool = True, otherwise: Any = None
-) -> Callable[[Function], Function]:
+def only_if(flag: str, is_set: int = True, otherwise: Any = None) -> Callable[[Function], Function]:
     """Like `inlined`, for a function that is reached only if its frame's `Fixed` flag is as given.
 
     For other frames it is not compiled at all. `otherwise` is a value of the type that it returns.

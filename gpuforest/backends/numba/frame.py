@@ -9,6 +9,7 @@ array.
 import hashlib
 import struct
 from array import array
+from collections.abc import Callable
 from ctypes import c_size_t
 from functools import cache
 from typing import Any, NamedTuple
@@ -26,11 +27,13 @@ from numba.extending import (
     unbox,
 )
 
+from gpuforest.core.elementwise import Array
+
 
 class Fixed(NamedTuple):
-    """A flag that is known when compiling: each value gets code of its own, without the other's."""
+    """A flag or count that is known when compiling: each value gets code of its own."""
 
-    value: bool
+    value: bool | int
 
 
 class Frame:
@@ -47,15 +50,27 @@ class Frame:
         raise AttributeError(name)
 
 
+def aligned(n: int, dtype: Any, make: Callable[..., Array] = np.empty) -> Array:
+    """An array that starts on a cache line, as one that is read in lanes must."""
+    size = np.dtype(dtype).itemsize
+    raw = make(n + 64 // size, dtype)
+    first = -_address(raw) % 64 // size
+    return raw[first : first + n]
+
+
+def _address(values: Array) -> int:
+    # In NumPy's C interface the data pointer follows Python's object header. `ctypes.data` is
+    # several times as slow, and even a small tree takes a hundred pointers.
+    return c_size_t.from_address(id(values) + object.__basicsize__).value
+
+
 def _describe(value: Any) -> tuple[Any, int | float]:
     if type(value) is int:
         return int, value
     if isinstance(value, np.ndarray):
-        # In NumPy's C interface the data pointer follows Python's object header. `ctypes.data` is
-        # several times as slow, and even a small tree takes a hundred pointers.
-        return value.dtype.char, c_size_t.from_address(id(value) + object.__basicsize__).value
+        return value.dtype.char, _address(value)
     if isinstance(value, Fixed):
-        return value, 0
+        return (type(value.value), value), 0  # or True and 1 would share a cached layout
     if isinstance(value, Frame):
         return value._numba_type_, value._address
     return (float, value) if isinstance(value, float) else (int, value)
@@ -66,6 +81,8 @@ def _layout(names: tuple[str, ...], kinds: tuple[Any, ...]) -> tuple[struct.Stru
     def numba_type(kind: Any) -> Any:
         if isinstance(kind, str):
             return types.CPointer(from_dtype(np.dtype("B" if kind == "?" else kind)))
+        if isinstance(kind, tuple):
+            return kind[1]
         return {float: types.float64, int: types.int64}.get(kind, kind)
 
     codes = "".join("d" if kind is float else "q" if kind is int else "Q" for kind in kinds)
@@ -87,13 +104,15 @@ class _FrameAttributes(AttributeTemplate):
 
     def generic_resolve(self, frame_type: FrameType, name: str) -> Any:
         field = frame_type.fields.get(name)
-        return types.boolean if isinstance(field, Fixed) else field
+        if not isinstance(field, Fixed):
+            return field
+        return types.boolean if isinstance(field.value, bool) else types.literal(field.value)
 
 
 @lower_getattr_generic(FrameType)
 def _load_field(context: Any, builder: Any, frame_type: FrameType, frame: Any, name: str) -> Any:
-    if isinstance(frame_type.fields[name], Fixed):
-        return context.get_constant(types.boolean, frame_type.fields[name].value)
+    if isinstance(fixed := frame_type.fields[name], Fixed):
+        return ir.IntType(1 if isinstance(fixed.value, bool) else 64)(fixed.value)
     offset = ir.Constant(ir.IntType(64), 8 * list(frame_type.fields).index(name))
     field_type = context.get_value_type(frame_type.fields[name])
     field = builder.load(builder.bitcast(builder.gep(frame, [offset]), field_type.as_pointer()))

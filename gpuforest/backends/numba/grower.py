@@ -1,4 +1,4 @@
-"""The memory that one thread needs to grow a batch of trees."""
+"""What one thread keeps while it grows a batch of trees."""
 
 from functools import partial
 from itertools import pairwise
@@ -6,26 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.array.weigh import has_real_weights
 from gpuforest.backends.numba.categories import ranking_fields
 from gpuforest.backends.numba.encode import code_strides
 from gpuforest.backends.numba.frame import Fixed, Frame
-from gpuforest.backends.numba.scan import TABLED_TERMS
+from gpuforest.backends.numba.scratch import gathered_codes, node_scratch
 from gpuforest.backends.numba.sparse import sparse_frame
 from gpuforest.backends.numba.split import split_nodes
 from gpuforest.backends.numba.weigh import or_empty, target_frame
 from gpuforest.backends.workers import Workers
 from gpuforest.core import records
-from gpuforest.core.codes import MAX_CODES
 from gpuforest.core.criteria import ENTROPY, GINI
 from gpuforest.core.elementwise import Array
 from gpuforest.core.keys import orders_of
 from gpuforest.core.records import Bag, Level, Room, Rules, Splits, Table, Target
 from gpuforest.core.sparse import SparseMatrix
 
-_MAX_SLOTS = 32  # candidates gathered in one pass over a node's rows
-_MAX_GATHERED = 2**24
-_MAX_CELLS = 2**16
 _LOGGED_SUBTREES = 4  # the log of splits is emptied before it could hold more than this many
 _STEADY_SUBTREES = 16  # room for a node of more rows than this many shrinks as the nodes do
 
@@ -36,8 +31,7 @@ def tree_bytes(n_rows: int, n_entries: int, n_splits: int, target: Target, rules
     per_entry = 32 + 4 * (rules.criterion in (GINI, ENTROPY))
     if target.values is None and target.row_weights is None:
         per_entry -= 8
-    gathered = max(n_entries, min(_MAX_GATHERED, n_entries * _MAX_SLOTS))
-    buffers = 2 * gathered + 45 * min(n_entries, 2**19)
+    buffers = 2 * gathered_codes(n_entries) + 45 * min(n_entries, 2**19)
     assembling = 13 * n_entries + (110 if target.values is None else 130) * n_splits
     return Room(26 * n_entries, max(drawing, per_entry * n_entries + buffers, assembling))
 
@@ -53,7 +47,7 @@ class Grower:
         rules: Rules,
         workers: Workers,
         subtree_rows: int,
-        guides: Frame | None,
+        values: dict[str, Frame],
     ) -> None:
         self._workers, self._subtree_rows = workers, subtree_rows
         max_splits = min(len(bag.entries), bag.n_trees << min(rules.max_depth, 32))
@@ -62,13 +56,12 @@ class Grower:
         self._is_large = log_size < max_splits or len(bag.entries) > _STEADY_SUBTREES * subtree_rows
         self._log_may_fill = log_size < max_splits
         self._earlier: list[list[Array]] = [[] for _ in self._splits]  # pieces of each column
-        self._scratch_for = partial(_node_scratch, table, target, bag, rules)
+        self._scratch_for = partial(node_scratch, table, target, bag, rules)
         self._fields = dict(
             target=target_frame(target, bag),
             rules=Frame(**rules._asdict()),
             by_classes=Fixed(rules.criterion in (GINI, ENTROPY)),
             random_cuts=Fixed(bool(rules.random_cuts)),
-            guides=guides or 0,
             splits=Frame(**self._splits._asdict()),
             n_splits=np.zeros(1, dtype=np.int64),
             stack=_level_frame(records.allocate(np, records.LEVEL_DTYPES, 64)),
@@ -76,6 +69,7 @@ class Grower:
             stop=workers.stop,
             entries=bag.entries,
             tree_weight=bag.tree_weight,
+            **values,
             **_table_fields(table, bag),
             **_category_fields(table, bag),
         )
@@ -138,8 +132,6 @@ def _table_fields(table: Table, bag: Bag) -> dict[str, Any]:
             if is_sparse
             else {"codes": table.codes, **code_strides(table.codes)}
         ),
-        "first_code": table.first_code,
-        "lowest": table.lowest,
         "off_lowest": or_empty(table.off_lowest, np.int64),
         "two_valued": or_empty(table.two_valued, np.int64),
         "n_words": 0 if table.off_lowest is None else table.off_lowest.shape[1],
@@ -164,46 +156,3 @@ def _category_fields(table: Table, bag: Bag) -> dict[str, Any]:
             "shift": shift,
         }
     return fields
-
-
-def _node_scratch(
-    table: Table, target: Target, bag: Bag, rules: Rules, n_rows: int
-) -> dict[str, Any]:
-    """Room for the largest node. What must be zero between nodes starts as zero."""
-    n_codes = int(np.diff(table.first_code).max())
-    n_bins = max(64, min(rules.max_bins, n_codes))
-    code_dtype = table.codes.dtype if n_codes <= MAX_CODES else np.uint32  # as ranks may need
-    n_gathered = max(n_rows, min(_MAX_GATHERED, n_rows * min(rules.max_features, _MAX_SLOTS)))
-    amounts = scanned = np.empty(2 * n_rows, dtype=np.int64)
-    if isinstance(table.codes, SparseMatrix):
-        n_rows += target.n_classes + 1  # room for made-up rows
-        n_gathered, scanned = 2 * n_rows, np.empty(2 * n_rows, dtype=np.int64)
-    max_cells = min(_MAX_CELLS, (n_bins + 1) * target.n_classes)
-    found = ("slot", "feature", "lowest", "highest", "has_missing", "cut")
-    class_arrays = ("present", "label_total", "class_number", "class_total", "class_left")
-    return {
-        "amounts": amounts,
-        "scanned": scanned,
-        "reals": np.empty(
-            n_rows if target.values is not None or has_real_weights(target, bag) else 0
-        ),
-        "spare": amounts,  # a node is partitioned once its amounts are spent
-        "features": np.empty(_MAX_SLOTS, dtype=np.int64),
-        "max_slots": 1 if isinstance(table.codes, SparseMatrix) else _MAX_SLOTS,
-        "found": Frame(
-            drawn=np.full(_MAX_SLOTS, np.nan),
-            **dict(zip(found, np.empty((6, _MAX_SLOTS), dtype=np.int64), strict=True)),
-        ),
-        "gathered": np.empty(n_gathered + 32, dtype=code_dtype),  # see `code_bounds`
-        "n_gathered": n_gathered,
-        "bounds": np.empty(2, dtype=np.int64),
-        "histogram": np.zeros(2 * (n_bins + 1), dtype=np.int64),
-        "occupied": np.empty(n_bins + 1, dtype=np.int64),
-        "fine_bits": np.zeros((n_bins >> 6) + 1, dtype=np.int64),
-        "coarse_bits": np.zeros((n_bins >> 12) + 1, dtype=np.int64),
-        "cells": np.zeros(max_cells, dtype=np.int64),
-        "max_cells": max_cells,
-        "chain": np.empty(n_rows if rules.criterion in (GINI, ENTROPY) else 0, dtype=np.int32),
-        "tabled_terms": TABLED_TERMS,
-        **{name: np.zeros(target.n_classes + 1, dtype=np.int64) for name in class_arrays},
-    }

@@ -8,33 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.numba.compile import inlined, kernel
-from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.machine import advance, least, most
+from gpuforest.backends.numba.compile import inlined
+from gpuforest.backends.numba.machine import least, most
 from gpuforest.core.elementwise import as_float, as_int
-from gpuforest.core.records import Table
-
-
-def make_guides(table: Table) -> Frame:
-    """Feature f's guide starts at `counts[first_code[f] + 2 * f]`."""
-    guides = Frame(
-        first_code=table.first_code,
-        lowest=table.lowest,
-        n_features=table.n_features,
-        counts=np.empty(len(table.lowest) + 2 * table.n_features, dtype=np.int32),
-        origin=np.empty(table.n_features),
-        scale=np.empty(table.n_features),
-    )
-    _fill_guides(guides)
-    return guides
-
-
-@kernel
-def _fill_guides(guides: Frame) -> None:
-    for feature in range(guides.n_features):
-        first, stop = guides.first_code[feature], guides.first_code[feature + 1]
-        counts, lowest = advance(guides.counts, first + 2 * feature), advance(guides.lowest, first)
-        guides.origin[feature], guides.scale[feature] = fill_guide(counts, lowest, stop - first)
 
 
 @inlined

@@ -1,28 +1,18 @@
-"""Vectors of `LANES` float64 for compiled code. LLVM fits them to the processor's registers."""
+"""Moving numbers into, across and out of lanes. `lane_type.py` has their arithmetic."""
 
-import operator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core import cgutils
+from numba.extending import intrinsic
 
+from gpuforest.backends.numba.instruction import instruction
+from gpuforest.backends.numba.lane_type import INT32, Lanes, alike, compare, shuffled
 from gpuforest.core.shap import LANES
 
-_VECTOR, _INT32 = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)
-
-
-class _LanesType(types.Type):
-    pass
-
-
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes_type: _LanesType) -> None:
-        super().__init__(manager, lanes_type, _VECTOR)
-
-
-_LANES = _LanesType("Lanes")
+_INT64, _REALS = ir.IntType(64), Lanes(types.float64, LANES)
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 
 def _address(builder: Any, pointer: Any, number: Any) -> Any:
@@ -30,68 +20,166 @@ def _address(builder: Any, pointer: Any, number: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [first]), _VECTOR.as_pointer())
 
 
-def _shuffled(builder: Any, vector: Any, lanes: Any) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(lanes))(list(lanes)))
+@instruction(None, lambda pointer, number: (_REALS, pointer, types.int64))
+def load(builder: Any, pointer: Any, number: Any) -> Any:
+    """The `LANES` float64 of this number in an array that need not be aligned."""
+    return builder.load(_address(builder, pointer, number), align=8)
+
+
+@instruction(None, lambda pointer, number, vector: (types.bool_, pointer, types.int64, _REALS))
+def store(builder: Any, pointer: Any, number: Any, vector: Any) -> Any:
+    builder.store(vector, _address(builder, pointer, number), align=8)
+    return cgutils.true_bit
+
+
+@instruction(None, lambda number: (_REALS, _REALS))
+def spread(builder: Any, vector: Any) -> Any:
+    """A number in each of `LANES` lanes."""
+    return vector
+
+
+@intrinsic(prefer_literal=True)
+def in_lanes(typing: Any, pointer: Any, count: Any) -> Any:
+    """The same memory as an array of vectors. It must be aligned to their size."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    result = types.CPointer(Lanes(pointer.dtype, count.literal_value))
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(result))
+
+    return result(pointer, count), emit
+
+
+@instruction(None, lambda vector: (alike(types.int32, vector), vector))
+def lane_numbers(builder: Any, vector: Any) -> Any:
+    """0, 1, 2 and so on, in as many lanes as the vector has."""
+    return ir.VectorType(INT32, vector.type.count)(list(range(vector.type.count)))
+
+
+@instruction(None, lambda vector, lane: (vector.element, vector, types.int64))
+def one_lane(builder: Any, vector: Any, lane: Any) -> Any:
+    return builder.extract_element(vector, lane)
+
+
+@instruction(None, lambda pointer, places: (alike(pointer.dtype, places), pointer, places))
+def pick(builder: Any, pointer: Any, places: Any) -> Any:
+    """`pointer[place]` for each lane. Single loads beat the gather of many processors."""
+    picked = ir.VectorType(pointer.type.pointee, places.type.count)(ir.Undefined)
+    for lane in map(INT32, range(places.type.count)):
+        value = builder.load(builder.gep(pointer, [builder.extract_element(places, lane)]))
+        picked = builder.insert_element(picked, value, lane)
+    return picked
 
 
 @intrinsic
-def load(typing: Any, pointer: Any, number: Any) -> Any:
-    """The vector of this number in an array."""
+def pick_near(typing: Any, pointer: Any, places: Any, n: Any) -> Any:
+    """`pick` from the first n <= 64 elements: one instruction for 16-bit codes with AVX-512."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(builder, *arguments), align=8)
+        features = context.codegen().magic_tuple()[-1].split(",")
+        if pointer.dtype == types.uint16 and "+avx512bw" in features:
+            return _permuted(builder, *arguments)
+        return pick(builder, *arguments[:2])
 
-    return _LANES(pointer, types.int64), emit
-
-
-@intrinsic
-def store(typing: Any, pointer: Any, number: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(builder, *arguments[:2]), align=8)
-        return context.get_dummy_value()
-
-    return types.none(pointer, types.int64, _LANES), emit
+    return Lanes(pointer.dtype, places.count)(pointer, places, types.int64), emit
 
 
-@intrinsic
-def spread(typing: Any, number: Any) -> Any:
-    """A number in every lane."""
+def _permuted(builder: Any, pointer: Any, places: Any, n: Any) -> Any:
+    """Loads the first and the last 32 elements, masked where there are fewer, and picks."""
+    word = pointer.type.pointee
+    words, count = ir.VectorType(word, 32), places.type.count
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_VECTOR(ir.Undefined), arguments[0], _INT32(0))
-        return _shuffled(builder, first, [0] * LANES)
+    def call(name: str, *arguments: Any) -> Any:
+        signature = ir.FunctionType(words, [argument.type for argument in arguments])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, signature, name), arguments
+        )
 
-    return _LANES(types.float64), emit
+    def each(number: Any) -> Any:
+        first = builder.insert_element(words(None), builder.trunc(number, word), INT32(0))
+        return shuffled(builder, first, first, [0] * 32)
 
-
-@intrinsic
-def total(typing: Any, vector: Any) -> Any:
-    """The sum of the lanes, half onto half, which is the order of a warp's shuffles too."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums = arguments[0]
-        while n := sums.type.count // 2:
-            halves = (_shuffled(builder, sums, range(first, first + n)) for first in (0, n))
-            sums = builder.fadd(*halves)
-        return builder.extract_element(sums, _INT32(0))
-
-    return types.float64(_LANES), emit
-
-
-def _define(operation: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(typing: Any, a: Any, b: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments)
-
-        return _LANES(_LANES, _LANES), emit
-
-    @overload(operation, strict=False, jit_options={"forceinline": True, "_nrt": False})
-    def choose(*given: Any) -> Any:
-        return (lambda a, b: apply(a, b)) if given == (_LANES, _LANES) else None  # noqa: PLW0108
+    rest = builder.select(
+        builder.icmp_signed(">", n, _INT64(32)), builder.sub(n, _INT64(32)), _INT64(0)
+    )
+    is_there = builder.icmp_signed("<", words(list(range(32))), each(n))
+    early, late = (
+        call(
+            "llvm.masked.load.v32i16.p0",
+            builder.bitcast(start, words.as_pointer()),
+            INT32(2),
+            is_there,
+            words(None),
+        )
+        for start in (pointer, builder.gep(pointer, [rest]))
+    )
+    places = builder.trunc(places, ir.VectorType(word, count))
+    places = shuffled(builder, places, places, [lane % count for lane in range(32)])
+    moved = builder.add(places, each(builder.sub(_INT64(32), rest)))
+    places = builder.select(builder.icmp_signed("<", places, words(32)), places, moved)
+    picked = call("llvm.x86.avx512.vpermi2var.hi.512", early, places, late)
+    return shuffled(builder, picked, picked, range(count))
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+@instruction(None, lambda flags: (types.int64, flags))
+def lane_bits(builder: Any, flags: Any) -> Any:
+    """Lanes of booleans as the bits of a number."""
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), _INT64)
+
+
+def _reduced(builder: Any, vector: Any, combine: Any) -> Any:
+    while n := vector.type.count // 2:
+        vector = combine(*(shuffled(builder, vector, vector, range(i, i + n)) for i in (0, n)))
+    return builder.extract_element(vector, INT32(0))
+
+
+@instruction(None, lambda vector: (vector.element, vector))
+def total(builder: Any, vector: Any) -> Any:
+    """The sum of real lanes, half onto half, which is the order of a warp's shuffles too."""
+    return _reduced(builder, vector, builder.fadd)
+
+
+@instruction(None, lambda vector: (vector.element, vector))
+def highest_of(builder: Any, vector: Any) -> Any:
+    return _reduced(builder, vector, lambda a, b: builder.select(compare(builder, ">", a, b), a, b))
+
+
+@instruction(None, lambda vector: (vector.element, vector))
+def union_of(builder: Any, vector: Any) -> Any:
+    """The bits that any lane has."""
+    return _reduced(builder, vector, builder.or_)
+
+
+@instruction(None, lambda a, b, which: (a, a, b, types.int64))
+def of_pairs(builder: Any, a: Any, b: Any, which: Any) -> Any:
+    """The first (0) or second (1) of each pair in two vectors that hold pairs."""
+    firsts, seconds = (shuffled(builder, a, b, range(i, 2 * a.type.count, 2)) for i in (0, 1))
+    return builder.select(builder.trunc(which, cgutils.bool_t), seconds, firsts)
+
+
+@instruction(None, lambda a, b, which: (a, a, b, types.int64))
+def pairs_of(builder: Any, firsts: Any, seconds: Any, which: Any) -> Any:
+    """The first (0) or second (1) of the two vectors that `of_pairs` takes apart."""
+    n = firsts.type.count
+    lanes = [lane + half for lane in range(n) for half in (0, n)]
+    early, late = (shuffled(builder, firsts, seconds, part) for part in (lanes[:n], lanes[n:]))
+    return builder.select(builder.trunc(which, cgutils.bool_t), late, early)
+
+
+@instruction(None, lambda p, places, amount, n: (types.bool_, p, places, p.dtype, types.int64))
+def add_at(builder: Any, pointer: Any, places: Any, amount: Any, n: Any) -> Any:
+    """Add the amount to `pointer[place]` for the first n lanes, of which there is at least one."""
+    size = 8 * getattr(amount.type, "count", 1)
+    offsets = builder.mul(places, places.type(size))
+    start, done = builder.bitcast(pointer, cgutils.voidptr_t), builder.append_basic_block()
+    for lane in range(places.type.count):
+        offset = builder.zext(builder.extract_element(offsets, INT32(lane)), _INT64)
+        address = builder.bitcast(builder.gep(start, [offset]), pointer.type)
+        builder.store(builder.add(builder.load(address), amount), address)
+        further = builder.append_basic_block()
+        builder.cbranch(builder.icmp_signed("==", n, _INT64(lane + 1)), done, further)
+        builder.position_at_end(further)
+    builder.branch(done)
+    builder.position_at_end(done)
+    return cgutils.true_bit

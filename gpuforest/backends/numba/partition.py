@@ -22,17 +22,18 @@ def partition(
     # MISSING is the lowest code. Where it goes right, subtracting 1 wraps it round to the highest.
     drop = as_int(not missing_left)
     spare, n_left = work.spare, 0
+    # Counted from just past the cut, and wrapping round, the nearest codes are the extremes.
+    nearest_right, nearest_left = _WRAP, 0
     for i in range(n_rows):
         # Each row is written to both sides, and only one side moves on: there is no branch.
-        entry = entries[i]
+        entry, code = entries[i], as_int(codes[i])
         entries[n_left], spare[i - n_left] = entry, entry
-        n_left += (codes[i] - drop) & _WRAP <= last_left - drop
+        n_left += (code - drop) & _WRAP <= last_left - drop
+        past = (code - last_left - 1) & _WRAP
+        nearest_right, nearest_left = least(past, nearest_right), most(past, nearest_left)
     for i in range(n_rows - n_left):
         entries[n_left + i] = spare[i]
 
-    nearest_left, nearest_right = MISSING, _WRAP
-    for i in range(n_rows):
-        code = as_int(codes[i])
-        nearest_left = most(nearest_left, where(code <= last_left, code, MISSING))
-        nearest_right = least(nearest_right, where(code > last_left, code, _WRAP))
-    return n_left, nearest_left, where(nearest_right == _WRAP, MISSING, nearest_right)
+    nearest_right += last_left + 1
+    nearest_right = where(nearest_right > _WRAP, MISSING, nearest_right)
+    return n_left, (nearest_left + last_left + 1) & _WRAP, nearest_right

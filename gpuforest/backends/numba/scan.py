@@ -1,9 +1,7 @@
-"""Histogram one candidate and score its cuts. Specification: backends/array/scan.py
+"""Score the cuts of a node's histograms, and clear them. Specification: backends/array/scan.py
 
-`scanned` holds the amounts of the rows whose codes are given: for a dense table, all the node's.
-A histogram has two int64 per bin: a mass, and a sum of weight * target or the head of a chain of
-class cells. Bin -1 holds the missing values. Only occupied bins are visited, and each scan leaves
-the histogram empty, so a node's cost follows its rows.
+Each lane has a candidate of its own. A bin that is empty in a lane repeats that lane's last score,
+which then loses the tie.
 """
 
 from typing import Any
@@ -12,9 +10,9 @@ import numpy as np
 
 from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.machine import add_pair, advance, least, lowest_bit, most
+from gpuforest.backends.numba.lanes import in_lanes, of_pairs, pick
+from gpuforest.backends.numba.machine import advance, least, most
 from gpuforest.backends.numba.weigh import WEIGHT_MASK
-from gpuforest.core.codes import MISSING
 from gpuforest.core.criteria import ENTROPY, class_score, entropy_term, mean_score
 from gpuforest.core.elementwise import as_float, as_int, where
 
@@ -23,109 +21,7 @@ TABLED_TERMS = entropy_term(np.arange(N_TABLED_TERMS, dtype=np.int64))
 
 
 @inlined
-def bin_of(code: int, origin: int, shift: int, last_bin: int) -> int:
-    return where(code == MISSING, -1, least(most(code - origin, 0) >> shift, last_bin))
-
-
-@only_if("by_classes", False, otherwise=0)
-def add_rows(
-    work: Frame, codes: Any, n_rows: int, origin: int, shift: int, last_bin: int, is_plain: bool
-) -> int:
-    """Fill the histogram from (mass, sum) amounts. Returns the mask of bins, modulo 64.
-
-    `is_plain` says that every code lies in the range of the bins.
-    """
-    bins, amounts, mask = advance(work.histogram, 2), work.scanned, 0
-    for i in range(n_rows):
-        code = as_int(codes[i])
-        place = (code - origin) >> shift if is_plain else bin_of(code, origin, shift, last_bin)
-        add_pair(advance(bins, 2 * place), advance(amounts, 2 * i))
-        mask |= 1 << (place & 63)
-    return mask
-
-
-@only_if("random_cuts", otherwise=0)
-def add_to_sides(
-    work: Frame, codes: Any, n_rows: int, last_left: int, has_missing: bool, mass: int, total: int
-) -> int:
-    """`add_rows` for one cut: the sums stay in vector registers."""
-    low, sum_low = _sums_up_to(work, codes, n_rows, last_left)
-    missing, sum_missing = _sums_up_to(work, codes, n_rows * has_missing, MISSING)
-    bins = advance(work.histogram, 2)
-    bins[-2], bins[-1] = missing, sum_missing
-    bins[0], bins[1] = low - missing, sum_low - sum_missing
-    bins[2], bins[3] = mass - low, total - sum_low
-    return as_int(low != missing) | as_int(low != mass) << 1
-
-
-@inlined
-def _sums_up_to(work: Frame, codes: Any, n_rows: int, last_code: int) -> tuple[int, int]:
-    mass, total = 0, 0
-    for i in range(n_rows):
-        is_in = -as_int(codes[i] <= last_code)
-        mass += work.scanned[2 * i] & is_in
-        total += work.scanned[2 * i + 1] & is_in
-    return mass, total
-
-
-@only_if("by_classes", otherwise=0)
-def add_class_rows(
-    work: Frame, codes: Any, n_rows: int, origin: int, shift: int, last_bin: int, n_dense: int
-) -> int:
-    """Fill the histogram from (mass, class) amounts. Returns the mask of bins, modulo 64.
-
-    With `n_dense` classes, `cells` holds each bin's weight of each class. With 0, the rows
-    themselves are the cells: `chain` links those of one bin, counting from 1.
-    """
-    bins, amounts, mask = advance(work.histogram, 2), work.scanned, 0
-    cells = advance(work.cells, n_dense)
-    for i in range(n_rows):
-        place = bin_of(as_int(codes[i]), origin, shift, last_bin)
-        bins[2 * place] += amounts[2 * i]
-        if n_dense:
-            cells[place * n_dense + amounts[2 * i + 1]] += amounts[2 * i] & WEIGHT_MASK
-        else:
-            work.chain[i] = bins[2 * place + 1]
-            bins[2 * place + 1] = i + 1
-        mask |= 1 << (place & 63)
-    return mask
-
-
-@inlined
-def list_bins(
-    work: Frame, codes: Any, n_rows: int, origin: int, shift: int, last_bin: int, mask: int
-) -> int:
-    """Put the occupied bins of values, rising, into `occupied`. Returns how many."""
-    occupied, n_occupied = work.occupied, 0
-    if last_bin < 64:
-        mask &= ~(as_int(work.histogram[2 + 2 * 63] == 0) << 63)  # bin -1 sets that bit too
-        while mask:
-            occupied[n_occupied] = lowest_bit(mask)
-            n_occupied += 1
-            mask &= mask - 1
-    elif last_bin < 4 * n_rows:
-        for place in range(last_bin + 1):
-            occupied[n_occupied] = place
-            n_occupied += work.histogram[2 + 2 * place] != 0
-    else:  # exact splits: few rows among very many bins, found through two levels of bits
-        fine, coarse = work.fine_bits, work.coarse_bits
-        for i in range(n_rows):
-            place = most(bin_of(as_int(codes[i]), origin, shift, last_bin), 0)
-            fine[place >> 6] |= 1 << (place & 63)
-            coarse[place >> 12] |= 1 << ((place >> 6) & 63)
-        for group in range((last_bin >> 12) + 1):
-            while coarse[group]:
-                word = group << 6 | lowest_bit(coarse[group])
-                coarse[group] &= coarse[group] - 1
-                while fine[word]:
-                    occupied[n_occupied] = word << 6 | lowest_bit(fine[word])
-                    n_occupied += 1
-                    fine[word] &= fine[word] - 1
-    return n_occupied
-
-
-@inlined
-def is_allowed(left: int, right: int, min_rows: int, min_weight: float) -> bool:
+def _is_allowed(left: Any, right: Any, min_rows: int, min_weight: float) -> Any:
     """May a node be cut into these two masses?"""
     lightest = least(left & WEIGHT_MASK, right & WEIGHT_MASK)
     return (least(left, right) >> 32 >= min_rows) & (as_float(lightest) >= min_weight)
@@ -133,33 +29,60 @@ def is_allowed(left: int, right: int, min_rows: int, min_weight: float) -> bool:
 
 @only_if("by_classes", False, otherwise=(0.0, 0))
 def scan_means(
-    work: Frame, n_occupied: int, missing_left: int, mass: int, total: int, min_weight: float
-) -> tuple[float, int]:
-    """The best score and its last left bin, with missing values on the given side."""
-    bins, min_rows = advance(work.histogram, 2), work.rules.min_rows_leaf
+    work: Frame,
+    n_occupied: int,
+    missing_left: int,
+    keep: int,
+    mass: int,
+    total: int,
+    min_weight: float,
+) -> tuple[Any, Any]:
+    """Each lane's best score and its last left bin, with missing values on the given side.
+
+    `keep` is -1 where another scan follows, and else 0.
+    """
+    bins, min_rows = advance(in_lanes(work.histogram, work.n_scanned), 2), work.rules.min_rows_leaf
     is_limited = (min_rows > 1) | (min_weight > 0)
-    left, sum_left = bins[-2] * missing_left, bins[-1] * missing_left
-    n_cuts = n_occupied - ((bins[-2] == 0) | missing_left)
-    best, best_bin = -np.inf, 0
-    for j in range(n_cuts):
+    left, sum_left = _take_bin(bins, as_int(-1), keep)
+    left, sum_left = left & -missing_left, sum_left & -missing_left
+    best, best_bin = as_float(left * 0) - np.inf, left * 0
+    for j in range(n_occupied):
         place = work.occupied[j]
-        left += bins[2 * place]
-        sum_left += bins[2 * place + 1]
+        more, sum_more = _take_bin(bins, place, keep)
+        left, sum_left = left + more, sum_left + sum_more
         right = mass - left
+        # An empty side gives NaN, which is never the best.
         score = mean_score(left & WEIGHT_MASK, sum_left, right & WEIGHT_MASK, total - sum_left)
-        if is_limited and not is_allowed(left, right, min_rows, min_weight):
-            continue
-        best_bin = where(score > best, place, best_bin)
-        best = most(score, best)
+        if is_limited:
+            score = where(_is_allowed(left, right, min_rows, min_weight), score, -np.inf)
+        best, best_bin = most(score, best), where(score > best, place, best_bin)
     return best, best_bin
 
 
-@only_if("by_classes", otherwise=0)
-def tabled_term(work: Frame, weight: int) -> int:
-    """`class_term`, with small entropy terms looked up."""
+@inlined
+def _take_bin(bins: Any, place: int, keep: int) -> tuple[Any, Any]:
+    early, late = bins[2 * place], bins[2 * place + 1]
+    bins[2 * place], bins[2 * place + 1] = early & keep, late & keep
+    return of_pairs(early, late, 0), of_pairs(early, late, 1)
+
+
+@inlined
+def class_term(work: Frame, weight: int) -> int:
+    """That of `core`, with small entropy terms looked up."""
     if work.rules.criterion != ENTROPY:
         return weight * weight
     return work.tabled_terms[weight] if weight < N_TABLED_TERMS else entropy_term(weight)
+
+
+@inlined
+def _class_terms(work: Frame, masses: Any, class_weight: int) -> Any:
+    """`class_term` in lanes, of parts of a class."""
+    weights = masses & WEIGHT_MASK
+    if work.rules.criterion != ENTROPY:
+        return weights * weights
+    if class_weight < N_TABLED_TERMS:
+        return pick(work.tabled_terms, weights)
+    return entropy_term(weights)
 
 
 @only_if("by_classes", otherwise=(0.0, 0))
@@ -167,54 +90,58 @@ def scan_classes(
     work: Frame,
     n_occupied: int,
     missing_left: int,
+    keep: int,
     mass: int,
     terms: int,
     min_weight: float,
     n_present: int,
     n_dense: int,
-) -> tuple[float, int]:
+) -> tuple[Any, Any]:
     """As `scan_means`. `terms` is the sum of the node's class terms."""
-    bins, cells, amounts = advance(work.histogram, 2), advance(work.cells, n_dense), work.scanned
-    class_left, class_total, rules = work.class_left, work.class_total, work.rules
+    cells = advance(in_lanes(work.cells, work.n_scanned), n_dense)
+    class_left, rules = in_lanes(work.class_left, work.n_scanned), work.rules
     for number in range(n_present):
         class_left[number] = 0
-    left, terms_left, terms_right = 0, 0, terms
-    n_cuts = n_occupied - ((bins[-2] == 0) | missing_left)
-    best, best_bin = -np.inf, 0
-    for j in range(-missing_left, n_cuts):
+    left = terms_left = best_bin = class_left[0]
+    terms_right, best = left + terms, as_float(left) - np.inf
+    for j in range(-missing_left, n_occupied):
         place = work.occupied[j] if j >= 0 else -1
-        left += bins[2 * place]
-        if n_dense:
-            terms_left, terms_right = 0, 0
+        if work.n_scanned > 1 or n_dense:
+            left = terms_left = terms_right = left * 0
             for number in range(n_dense):
-                class_left[number] += cells[place * n_dense + number]
-                terms_left += tabled_term(work, class_left[number])
-                terms_right += tabled_term(work, class_total[number] - class_left[number])
-        link = bins[2 * place + 1]
-        while link:
-            number = amounts[2 * link - 1]
-            before, total = class_left[number], class_total[number]
-            after = before + (amounts[2 * link - 2] & WEIGHT_MASK)
-            terms_left += tabled_term(work, after) - tabled_term(work, before)
-            terms_right += tabled_term(work, total - after) - tabled_term(work, total - before)
-            class_left[number] = after
-            link = work.chain[link - 1]
+                cell, weight = cells[place * n_dense + number], work.class_total[number]
+                cells[place * n_dense + number] = cell & keep
+                so_far = class_left[number] = class_left[number] + cell
+                left += so_far
+                terms_left += _class_terms(work, so_far, weight)
+                terms_right += _class_terms(work, weight - so_far, weight)
+        more, more_left, more_right = _take_chain(work, place, keep, n_dense)
+        left, terms_left, terms_right = (
+            left + more,
+            terms_left + more_left,
+            terms_right + more_right,
+        )
         right = mass - left
-        if j >= 0 and is_allowed(left, right, rules.min_rows_leaf, min_weight):
-            score = class_score(
-                rules.criterion, left & WEIGHT_MASK, terms_left, right & WEIGHT_MASK, terms_right
-            )
-            best_bin = where(score > best, place, best_bin)
-            best = most(score, best)
+        score = class_score(
+            rules.criterion, left & WEIGHT_MASK, terms_left, right & WEIGHT_MASK, terms_right
+        )
+        is_better = _is_allowed(left, right, rules.min_rows_leaf, min_weight) & (score > best)
+        is_better &= j >= 0
+        best, best_bin = where(is_better, score, best), where(is_better, place, best_bin)
     return best, best_bin
 
 
-@inlined
-def clear(work: Frame, n_occupied: int, last_bin: int, n_dense: int) -> None:
-    bins = advance(work.histogram, 2)
-    bins[-2], bins[-1] = 0, 0
-    for j in range(n_occupied):
-        place = work.occupied[j]
-        bins[2 * place], bins[2 * place + 1] = 0, 0
-    for cell in range((last_bin + 2) * n_dense):
-        work.cells[cell] = 0
+@only_if("n_scanned", 1, otherwise=(0, 0, 0))
+def _take_chain(work: Frame, place: int, keep: int, n_dense: int) -> tuple[int, int, int]:
+    """Move a bin's chained rows left. Returns their mass, and the change in each side's terms."""
+    pair, amounts = advance(work.histogram, 2 + 2 * place), work.scanned
+    mass, link, terms_left, terms_right = where(n_dense > 0, 0, pair[0]), pair[1], 0, 0
+    pair[0], pair[1] = pair[0] & keep, link & keep
+    while link:
+        number = amounts[2 * link - 1]
+        before, total = work.class_left[number], work.class_total[number]
+        after = work.class_left[number] = before + (amounts[2 * link - 2] & WEIGHT_MASK)
+        terms_left += class_term(work, after) - class_term(work, before)
+        terms_right += class_term(work, total - after) - class_term(work, total - before)
+        link = work.chain[link - 1]
+    return mass, terms_left, terms_right

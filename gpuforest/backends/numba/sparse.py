@@ -89,7 +89,8 @@ def gather_stored(
     work: Frame, entries: Any, n_rows: int, tree: int, n_present: int, mass: int, total: int
 ) -> int:
     """Fill `gathered` and `scanned` with stored and made-up rows. Returns how many."""
-    table, codes, scanned, feature = work.sparse, work.gathered, work.scanned, work.features[0]
+    table, codes, scanned = work.sparse, work.gathered, work.scanned
+    feature = as_int(work.features[0])
     if gather_ranks(work, entries, as_int(0), n_rows, tree, feature, codes):
         for i in range(2 * n_rows):
             scanned[i] = work.amounts[i]
@@ -111,13 +112,12 @@ def gather_stored(
 
 
 @only_if("is_sparse")
-def gather_all(work: Frame, entries: Any, n_rows: int, tree: int, feature: int) -> None:
-    """Put the code of each of the node's rows into `gathered`."""
-    if gather_ranks(work, entries, as_int(0), n_rows, tree, feature, work.gathered):
+def gather_chosen(work: Frame, entries: Any, n_rows: int, tree: int, feature: int) -> None:
+    """Put the code of each of the node's rows into `chosen`."""
+    if gather_ranks(work, entries, as_int(0), n_rows, tree, feature, work.chosen):
         return
-    table, stored = work.sparse, advance(work.gathered, n_rows)
-    n_stored = _find_stored(table, entries, n_rows, feature, stored)
+    n_stored = _find_stored(work.sparse, entries, n_rows, feature, work.gathered)
     for i in range(n_rows):
-        work.gathered[i] = table.zero_code[feature]
+        work.chosen[i] = work.sparse.zero_code[feature]
     for j in range(n_stored):
-        work.gathered[table.found[j]] = stored[j]
+        work.chosen[work.sparse.found[j]] = work.gathered[j]

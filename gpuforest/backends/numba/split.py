@@ -8,18 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.numba import scan, sparse
+from gpuforest.backends.numba import sparse
 from gpuforest.backends.numba.candidates import (
-    draw_cuts,
     draw_features,
+    find_ranges,
     gather,
-    keep_varying,
     mark_varying,
 )
 from gpuforest.backends.numba.compile import inlined, kernel, pasted
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.machine import advance, is_raised, least
+from gpuforest.backends.numba.histograms import add_to_bins, add_to_sides, list_bins
+from gpuforest.backends.numba.lanes import highest_of, in_lanes, lane_bits, one_lane
+from gpuforest.backends.numba.machine import advance, count_bits, is_raised, least, lowest_bit, most
 from gpuforest.backends.numba.partition import partition
+from gpuforest.backends.numba.random_cuts import draw_cuts
+from gpuforest.backends.numba.scan import class_term, scan_classes, scan_means
 from gpuforest.backends.numba.weigh import WEIGHT_MASK, fix_targets, fix_weights, number_classes
 from gpuforest.core.codes import bin_shift
 from gpuforest.core.criteria import class_gain, mean_gain, real_gain
@@ -88,7 +91,7 @@ def _split_node(work: Frame, start: int, stop: int, tree: int, left_turns: int, 
         n_present, mass = number_classes(work, entries, n_rows)
         target_scale, total = as_float(n_present > 1), 0
         for number in range(n_present):
-            total += scan.tabled_term(work, work.class_total[number])
+            total += class_term(work, work.class_total[number])
     else:
         n_present = 0
         target_scale, mass, total = fix_targets(work, entries, n_rows)
@@ -96,7 +99,7 @@ def _split_node(work: Frame, start: int, stop: int, tree: int, left_turns: int, 
         return start
 
     min_weight = rules.min_weight_fraction * work.tree_weight[tree] * weight_scale
-    score, feature, last_left, missing_left, drawn, slot = _best_split(
+    score, feature, last_left, missing_left, drawn = _best_split(
         work, entries, n_rows, tree, key, n_present, mass, total, min_weight
     )
     if work.by_classes:
@@ -107,9 +110,8 @@ def _split_node(work: Frame, start: int, stop: int, tree: int, left_turns: int, 
     if score == -np.inf or gain < rules.min_gain_fraction * work.tree_weight[tree]:
         return start
 
-    codes = advance(work.gathered, slot * n_rows)
     n_left, nearest_left, nearest_right = partition(
-        work, entries, codes, n_rows, last_left, missing_left > 0
+        work, entries, work.chosen, n_rows, last_left, missing_left > 0
     )
     splits, split = work.splits, work.n_splits[0]
     work.n_splits[0] += 1
@@ -132,95 +134,99 @@ def _best_split(
     mass: int,
     total: int,
     min_weight: float,
-) -> tuple[float, int, int, int, float, int]:
+) -> tuple[float, int, int, int, float]:
     """The score, feature, last left code, side of missing values (1 for left, -1 where there are
-    none) and drawn threshold of the best split, and the slot of `gathered` that has its codes."""
-    rules, found = work.rules, work.found
+    none) and drawn threshold of the best split. Its codes are left in `chosen`."""
+    rules = work.rules
     mark_varying(work, entries, n_rows)
     sparse.enter_node(work, entries, n_rows)
     n_bins = where(n_rows <= rules.small_node_rows, rules.small_node_bins, rules.max_bins)
+    n_bins = least(n_bins, work.most_bins)  # which fits a lane
     # Every feature that varies parts two rows equally well, and ties go to the first.
     n_wanted = where(n_rows == 2, 1, rules.max_features)
-    n_slots = least(work.n_gathered // n_rows, work.max_slots)
-    best, best_feature, last_left, missing_left, best_drawn, best_slot = -np.inf, 0, 0, 0, 0.0, 0
+    best, feature, last_left, missing_left, drawn = -np.inf, as_int(0), 0, 0, 0.0
     n_looked, n_found = as_int(0), as_int(0)  # a literal 0 would compile callees twice
 
     while n_found < n_wanted and n_looked < work.n_pooled and not is_raised(work.stop):
-        n_before = n_looked
-        n_drawn, n_looked = draw_features(work, key, tree, n_looked, n_found, n_wanted, n_slots)
-        if n_looked == n_before:
+        n_drawn, n_looked = draw_features(work, key, tree, n_looked, n_found, n_wanted)
+        if n_drawn == 0 and n_found:  # out of looks
             break
+        if n_drawn == 0:
+            continue
         gather(work, entries, n_rows, tree, n_drawn)
-        best_slot = where(best_slot < n_drawn, -1, best_slot)
         n_codes = n_rows
-        if work.is_sparse and n_drawn:
+        if work.is_sparse:
             n_codes = sparse.gather_stored(work, entries, n_rows, tree, n_present, mass, total)
-        n_varying = keep_varying(work, n_codes, n_drawn)
-        n_found += n_varying
-        draw_cuts(work, key, n_codes, n_varying)
-        for j in range(n_varying):
-            slot, origin, highest = found.slot[j], found.lowest[j], found.highest[j]
-            codes, has_missing = advance(work.gathered, slot * n_codes), found.has_missing[j] != 0
-            shift = bin_shift(highest - origin, n_bins)
-            last_bin = (highest - origin) >> shift
-            if work.random_cuts:
-                origin, shift, last_bin = found.cut[j], 0, 1
-            score, last_left_bin, side = _best_cut(
-                work, codes, n_codes, origin, shift, last_bin, has_missing, n_present, mass, total,
-                min_weight,
-            )  # fmt: skip
-            if score > best:
-                best, best_feature, best_drawn, best_slot = (
-                    score,
-                    found.feature[j],
-                    found.drawn[j],
-                    slot,
-                )
-                last_left = origin + ((last_left_bin + 1) << shift) - 1
-                last_left = where(last_left_bin == last_bin, highest, last_left)
-                missing_left = where(has_missing, side, -1)
+        varying, missing = find_ranges(work, n_codes, n_drawn)
+        n_found += count_bits(varying)
+        if varying:
+            draw_cuts(work, entries, key, n_codes)
+        winner, together = -1, (1 << work.n_scanned) - 1
+        for first in range(0, n_drawn, work.n_scanned):
+            if varying >> first & together:
+                has_missing = missing >> first & together != 0
+                score, lane, code, side = _best_cut(
+                    work, first, n_drawn - first, n_codes, n_bins, has_missing, n_present, mass,
+                    total, min_weight,
+                )  # fmt: skip
+                if score > best:
+                    best, winner, last_left = score, first + lane, code
+                    feature, drawn = as_int(work.features[winner]), work.found.drawn[winner]
+                    missing_left = where(missing >> winner & 1 != 0, side, -1)
+        for i in range(where(work.is_sparse | (winner < 0), 0, n_rows)):
+            work.chosen[i] = work.gathered[i * work.n_lanes + winner]
 
-    if (best_slot < 0 or work.is_sparse) and best > -np.inf:  # its codes are no longer there
-        work.features[0], best_slot = best_feature, 0
-        gather(work, entries, n_rows, tree, as_int(1))
-        sparse.gather_all(work, entries, n_rows, tree, best_feature)
-    return best, best_feature, last_left, missing_left, best_drawn, best_slot
+    if best > -np.inf:
+        sparse.gather_chosen(work, entries, n_rows, tree, feature)
+    return best, feature, last_left, missing_left, drawn
 
 
 @pasted
 def _best_cut(
     work: Frame,
-    codes: Any,
+    first: int,
+    n_used: int,
     n_rows: int,
-    origin: int,
-    shift: int,
-    last_bin: int,
+    n_bins: int,
     has_missing: bool,
     n_present: int,
     mass: int,
     total: int,
     min_weight: float,
-) -> tuple[float, int, int]:
-    """The score, last left bin and side of missing values of one candidate's best cut."""
-    n_cells = (last_bin + 2) * n_present
-    n_dense = where(work.by_classes & (n_cells <= least(2 * n_rows, work.max_cells)), n_present, 0)
-    if work.by_classes:
-        mask = scan.add_class_rows(work, codes, n_rows, origin, shift, last_bin, n_dense)
-    elif work.random_cuts:
-        mask = scan.add_to_sides(work, codes, n_rows, origin, has_missing, mass, total)
-    else:
-        mask = scan.add_rows(work, codes, n_rows, origin, shift, last_bin, not has_missing)
-    n_occupied = scan.list_bins(work, codes, n_rows, origin, shift, last_bin, mask)
+) -> tuple[float, int, int, int]:
+    """The score, lane, last left code and side of missing values of the best cut of the
+    candidates that are scanned together, from `first` on."""
+    found, width = work.found, work.n_scanned
+    origin = in_lanes(advance(found.lowest, first), width)[0]
+    highest = in_lanes(advance(found.highest, first), width)[0]
+    shift = bin_shift(highest - origin, n_bins)
+    last_bins = (highest - origin) >> shift
+    if work.random_cuts:
+        origin = in_lanes(advance(found.cut, first), width)[0]
+        shift, last_bins = shift * 0, shift * 0 + 1
+    last_bin, n_dense = as_int(highest_of(last_bins)), n_present
+    if width == 1 and not work.random_cuts:
+        n_dense = where((last_bin + 2) * n_present <= least(2 * n_rows, work.max_cells), n_dense, 0)
 
-    best, best_bin, best_side = -np.inf, 0, 0
+    add_to_sides(work, first, n_rows, origin, has_missing, n_dense)
+    mask = add_to_bins(work, first, n_used, n_rows, origin, shift, n_dense)
+    if work.random_cuts:
+        mask = 1 + 2 * has_missing
+    n_occupied = list_bins(work, first, n_rows, origin, shift, last_bin, mask)
+
+    best, best_bin, best_side = as_float(shift) - np.inf, as_int(shift), shift
     for side in range(1 + has_missing):
+        keep = side - has_missing
         if work.by_classes:
-            score, last_left_bin = scan.scan_classes(
-                work, n_occupied, side, mass, total, min_weight, n_present, n_dense
+            score, last_left_bin = scan_classes(
+                work, n_occupied, side, keep, mass, total, min_weight, n_present, n_dense
             )
         else:
-            score, last_left_bin = scan.scan_means(work, n_occupied, side, mass, total, min_weight)
-        if score > best:
-            best, best_bin, best_side = score, last_left_bin, side
-    scan.clear(work, n_occupied, last_bin, n_dense)
-    return best, best_bin, best_side
+            score, last_left_bin = scan_means(work, n_occupied, side, keep, mass, total, min_weight)
+        best_bin = where(score > best, last_left_bin, best_bin)
+        best, best_side = most(score, best), where(score > best, side, best_side)
+
+    top = highest_of(best)
+    lane = lowest_bit(lane_bits(best == top))
+    last_left = where(best_bin == last_bins, highest, origin + ((best_bin + 1) << shift) - 1)
+    return top, lane, one_lane(last_left, lane), as_int(one_lane(best_side, lane))

@@ -7,8 +7,9 @@ import numpy as np
 from gpuforest.backends.array.weigh import has_real_weights
 from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Frame
+from gpuforest.backends.numba.lanes import in_lanes, lane_numbers
 from gpuforest.backends.numba.machine import least, most
-from gpuforest.core.elementwise import as_float, as_int
+from gpuforest.core.elementwise import as_float, as_int, where
 from gpuforest.core.fixed_point import (
     fixed_target,
     fixed_weight,
@@ -53,11 +54,9 @@ def real_weight(target: Frame, entry: int, tree: int) -> float:
 
 @inlined
 def fix_weights(work: Frame, entries: Any, n_rows: int, tree: int) -> float:
-    """Put each row's mass into `amounts[2 * i]`, and return the scale of the weights."""
+    """Return the scale of the weights. If they are real, put their masses into `amounts`."""
     amounts, reals = work.amounts, work.reals
     if not work.target.has_real_weights:
-        for i in range(n_rows):
-            amounts[2 * i] = ONE_ROW | entries[i] >> 32
         return 1.0
     heaviest, rough_total = 0.0, 0
     for i in range(n_rows):
@@ -72,19 +71,32 @@ def fix_weights(work: Frame, entries: Any, n_rows: int, tree: int) -> float:
     return scale
 
 
+@inlined
+def _mass(work: Frame, entries: Any, i: int) -> int:
+    return work.amounts[2 * i] if work.target.has_real_weights else ONE_ROW | entries[i] >> 32
+
+
+@inlined
+def _put(work: Frame, i: int, mass: int, amount: int) -> None:
+    """As one vector, which is how the two are read."""
+    pairs = in_lanes(work.amounts, 2)
+    pairs[i] = where(lane_numbers(pairs[i]) == 0, mass, amount)
+
+
 @only_if("by_classes", False, otherwise=(0.0, 0, 0))
 def fix_targets(work: Frame, entries: Any, n_rows: int) -> tuple[float, int, int]:
     """Put weight * target into `amounts[2 * i + 1]`.
 
     Returns the targets' scale, which is 0 for a pure node, and the node's mass and sum.
     """
-    amounts, reals, target = work.amounts, work.reals, work.target
+    reals, target = work.reals, work.target
     mass, total = 0, 0
     if target.n_classes:
         for i in range(n_rows):
-            amount = (amounts[2 * i] & WEIGHT_MASK) * target.labels[entries[i] & ROW_MASK]
-            amounts[2 * i + 1] = amount
-            mass += amounts[2 * i]
+            row_mass = _mass(work, entries, i)
+            amount = (row_mass & WEIGHT_MASK) * target.labels[entries[i] & ROW_MASK]
+            _put(work, i, row_mass, amount)
+            mass += row_mass
             total += amount
         return as_float((total > 0) & (total < mass & WEIGHT_MASK)), mass, total
     lowest, highest = np.inf, -np.inf
@@ -93,9 +105,10 @@ def fix_targets(work: Frame, entries: Any, n_rows: int) -> tuple[float, int, int
         lowest, highest = least(reals[i], lowest), most(reals[i], highest)
     scale = target_scale(lowest, highest)
     for i in range(n_rows):
-        amount = (amounts[2 * i] & WEIGHT_MASK) * fixed_target(reals[i], lowest, scale)
-        amounts[2 * i + 1] = amount
-        mass += amounts[2 * i]
+        row_mass = _mass(work, entries, i)
+        amount = (row_mass & WEIGHT_MASK) * fixed_target(reals[i], lowest, scale)
+        _put(work, i, row_mass, amount)
+        mass += row_mass
         total += amount
     return scale if lowest < highest else 0.0, mass, total
 
@@ -110,12 +123,12 @@ def number_classes(work: Frame, entries: Any, n_rows: int) -> tuple[int, int]:
     amounts, labels, label_total = work.amounts, work.target.labels, work.label_total
     n_present, mass = 0, 0
     for i in range(n_rows):
-        label = as_int(labels[entries[i] & ROW_MASK])
+        label, row_mass = as_int(labels[entries[i] & ROW_MASK]), _mass(work, entries, i)
         work.present[n_present] = label
         n_present += label_total[label] == 0
-        label_total[label] += amounts[2 * i] & WEIGHT_MASK
-        amounts[2 * i + 1] = label
-        mass += amounts[2 * i]
+        label_total[label] += row_mass & WEIGHT_MASK
+        amounts[2 * i], amounts[2 * i + 1] = row_mass, label
+        mass += row_mass
     for number in range(n_present):
         label = work.present[number]
         work.class_total[number], work.class_number[label] = label_total[label], number

@@ -1,0 +1,127 @@
+"""Sum up a node's rows by bin, one candidate to a lane. Specification: backends/array/histograms.py
+
+`scanned` holds the amounts of the rows whose codes are given: for a dense table, all the node's.
+Bin -1 holds the missing values. Each scan leaves the sums at zero, and visits few bins that are
+empty in every lane, so a node's cost follows its rows.
+
+    histogram[bin][lane][2]     a mass, and a sum of weight * target or the head of a chain
+    cells[bin][class][lane]     a mass
+"""
+
+from typing import Any
+
+from gpuforest.backends.numba.compile import inlined, only_if
+from gpuforest.backends.numba.frame import Frame
+from gpuforest.backends.numba.lanes import (
+    add_at,
+    in_lanes,
+    lane_numbers,
+    one_lane,
+    pairs_of,
+    union_of,
+)
+from gpuforest.backends.numba.machine import advance, lowest_bit, most
+from gpuforest.core.codes import MISSING
+from gpuforest.core.elementwise import as_int, where
+
+
+@inlined
+def _codes_of(work: Frame, first: int, i: int) -> Any:
+    """A row's codes of the candidates that are scanned together, from `first` on."""
+    return in_lanes(advance(work.gathered, i * work.n_lanes + first), work.n_scanned)[0]
+
+
+@only_if("random_cuts", False, otherwise=0)
+def add_to_bins(
+    work: Frame, first: int, n_used: int, n_rows: int, origin: Any, shift: Any, n_dense: int
+) -> int:
+    """Returns the mask of occupied bins, modulo 64.
+
+    With `n_dense` classes, `cells` is filled. With 0, which needs single lanes, the rows themselves
+    are the cells: `chain` links those of one bin, counting from 1.
+    """
+    width, lane, amounts = work.n_scanned, lane_numbers(origin), work.scanned
+    bins, mask = work.histogram, as_int(lane) * 0
+    for i in range(n_rows):
+        place = most((_codes_of(work, first, i) - origin) >> shift, -1)
+        mask |= 1 << as_int(place & 63)
+        place += 1
+        if not work.by_classes:
+            add_at(in_lanes(bins, 2), place * width + lane, in_lanes(amounts, 2)[i], n_used)
+            continue
+        if width == 1:
+            bins[2 * one_lane(place, 0)] += amounts[2 * i]
+        if width > 1 or n_dense:
+            of_class = advance(work.cells, amounts[2 * i + 1] * width)
+            add_at(of_class, place * (n_dense * width) + lane, amounts[2 * i], n_used)
+        else:
+            work.chain[i] = bins[2 * one_lane(place, 0) + 1]
+            bins[2 * one_lane(place, 0) + 1] = i + 1
+    return as_int(union_of(mask))
+
+
+@only_if("random_cuts")
+def add_to_sides(
+    work: Frame, first: int, n_rows: int, cut: Any, has_missing: bool, n_dense: int
+) -> None:
+    """Bin 0 gets the codes up to the cut. Bin 1 is needed only where values are missing."""
+    bins, amounts = in_lanes(work.histogram, work.n_scanned), work.scanned
+    for place in range(-has_missing, 1 + has_missing):
+        lowest = where(place < 0, MISSING, where(place == 0, MISSING, cut) + 1)
+        highest = where(place < 0, MISSING, where(place == 0, cut, 2**31 - 1))
+        cells = advance(in_lanes(work.cells, work.n_scanned), (place + 1) * n_dense)
+        mass = total = as_int(cut) * 0
+        for i in range(n_rows):
+            code = _codes_of(work, first, i)
+            is_in = (code >= lowest) & (code <= highest)
+            if work.by_classes:
+                cells[amounts[2 * i + 1]] += where(is_in, amounts[2 * i], 0)
+            else:
+                mass += where(is_in, amounts[2 * i], 0)
+                total += where(is_in, amounts[2 * i + 1], 0)
+        bins[2 * place + 2], bins[2 * place + 3] = (
+            pairs_of(mass, total, 0),
+            pairs_of(mass, total, 1),
+        )
+
+
+@inlined
+def list_bins(
+    work: Frame, first: int, n_rows: int, origin: Any, shift: Any, last_bin: int, mask: int
+) -> int:
+    """Put the bins of values that may be occupied, rising, into `occupied`. Returns how many."""
+    occupied, n_occupied = work.occupied, 0
+    if last_bin < 64:
+        mask &= (2 << last_bin) - 1
+        while mask:
+            occupied[n_occupied] = lowest_bit(mask)
+            n_occupied += 1
+            mask &= mask - 1
+    elif work.n_scanned > 1 or last_bin < 4 * n_rows:
+        for place in range(last_bin + 1):
+            occupied[n_occupied] = place
+            n_occupied += work.n_scanned > 1 or work.histogram[2 + 2 * place] != 0
+    else:
+        n_occupied = _list_rare_bins(work, first, n_rows, origin, shift, last_bin)
+    return n_occupied
+
+
+@only_if("n_scanned", 1, otherwise=0)
+def _list_rare_bins(
+    work: Frame, first: int, n_rows: int, origin: Any, shift: Any, last_bin: int
+) -> int:
+    """Exact splits have few rows among very many bins, which two levels of bits find."""
+    fine, coarse, n_occupied = work.fine_bits, work.coarse_bits, 0
+    for i in range(n_rows):
+        place = as_int(one_lane(most(_codes_of(work, first, i) - origin, 0) >> shift, 0))
+        fine[place >> 6] |= 1 << (place & 63)
+        coarse[place >> 12] |= 1 << ((place >> 6) & 63)
+    for group in range((last_bin >> 12) + 1):
+        while coarse[group]:
+            word = group << 6 | lowest_bit(coarse[group])
+            coarse[group] &= coarse[group] - 1
+            while fine[word]:
+                work.occupied[n_occupied] = word << 6 | lowest_bit(fine[word])
+                n_occupied += 1
+                fine[word] &= fine[word] - 1
+    return n_occupied

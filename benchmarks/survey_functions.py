@@ -87,7 +87,8 @@ def _drawn(function: Any, n_arguments: int) -> Function:
 
 def _like(data: Data, model: Any) -> Any:
     names = "n_estimators", "max_depth", "n_jobs", "device", "random_state"
-    return with_known(model, **{name: getattr(data.model, name) for name in names})
+    shared = {name: getattr(data.model, name) for name in names}
+    return with_known(model, **{name: x for name, x in shared.items() if x is not None})
 
 
 def _fit(name: str, data: Data) -> Call:
@@ -211,7 +212,7 @@ def measure(shape: str, names: list[str], options: argparse.Namespace) -> Iterat
             continue
         work, beside = n_rows * n_features * data.model.n_estimators, ("", math.inf)
         if peer and work <= peer.most_work and n_features <= peer.most_features:
-            with suppress(ImportError, TypeError, ValueError):  # it is absent, or refuses the data
+            with suppress(ImportError, TypeError, ValueError, AttributeError):  # absent, or refuses
                 beside = peer.name, warm_seconds(peer.prepare(data), options) / seconds
         peak = peak_bytes(call) if options.memory else 0
         yield Row(name, shape, seconds, seconds / fit_seconds, *beside, peak)

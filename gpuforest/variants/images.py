@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
+from scipy.sparse import issparse
 
 from gpuforest.core import keys
 from gpuforest.core.elementwise import Array
@@ -24,6 +25,8 @@ class Detections(NamedTuple):
 
 
 def read_numbers(data: Any, name: str) -> Array:
+    if issparse(data):
+        raise TypeError(f"HoughForest does not take sparse input. Pass {name}.toarray().")
     array = as_host_array(data, name)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, but has the type {array.dtype}.")

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -221,3 +222,8 @@ def test_what_is_for_tables_refuses_a_detector(model):
     for job in gf.to_onnx, gf.to_sklearn, inspection.describe, plot.export_text:
         with pytest.raises((TypeError, ValueError), match="HoughForest"):
             job(model)
+
+
+def test_a_sparse_table_is_refused_with_the_way_out():
+    with pytest.raises(TypeError, match=r"does not take sparse input. Pass X.toarray\(\)"):
+        HoughForest().fit_patches(sparse.eye_array(2), [0, 1], np.zeros((2, 2)))

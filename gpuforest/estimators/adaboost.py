@@ -112,10 +112,9 @@ class AdaBoostClassifier(Classifier, AdaBoost):
             of_leaves = forest.cached("labels", lambda: with_hard_votes(forest).leaves.label)
             answers = chain.from_iterable(self._staged(of_leaves, self._checked(X)))
         for labels, share in zip(answers, self._shares.tolist(), strict=True):
-            with device_of(labels):
-                votes = share * (
-                    labels.reshape(-1, 1) == namespace_of(labels).arange(self.n_classes_)
-                )
+            with device_of(labels):  # class after class in memory: a short last axis is slow
+                classes = namespace_of(labels).arange(self.n_classes_)
+                votes = share * (classes[:, None] == labels.ravel()).T
             yield votes
 
     def _decision(self, votes: Array) -> Array:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from gpuforest.cli.estimators import Family, build, check_names, find_family
 from gpuforest.cli.info import check_device
 from gpuforest.cli.messages import listed, quoted, say, say_table
-from gpuforest.cli.model import Notes, save_model, sparing_numba
+from gpuforest.cli.model import SMALL_FIT, Notes, save_model, sparing_kernels
 from gpuforest.cli.output import check_output
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.target import CLASSIFICATION
@@ -49,7 +49,10 @@ def fit(
     weights = {} if training.weights is None else {"sample_weight": training.weights}
     start = perf_counter()
     # Boosting prints its progress.
-    with redirect_stdout(sys.stderr), sparing_numba(model, math.prod(training.X.shape)):
+    with (
+        redirect_stdout(sys.stderr),
+        sparing_kernels(model, math.prod(training.X.shape), SMALL_FIT),
+    ):
         model.fit(training.X, training.y, **weights)
     seconds = perf_counter() - start
     if "verbose" in settings and "verbose" not in parameters:

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier, is_outlier_detector
 
 from gpuforest.cli.estimators import check_answers
 from gpuforest.cli.messages import note, quoted
-from gpuforest.cli.model import ModelInput, SavedModel, sparing_numba
+from gpuforest.cli.model import SMALL_PREDICT, ModelInput, SavedModel, sparing_kernels
 from gpuforest.cli.numbers import SPACES
 from gpuforest.cli.output import write_tables
 from gpuforest.cli.reading import Reading
@@ -50,7 +50,7 @@ def _tables(
         kept = [(name, rows.table[name]) for name in keep]
         if isinstance(given.source, TextSource):
             kept = [(name, _trimmed(values)) for name, values in kept]
-        with sparing_numba(estimator, rows.n_so_far):
+        with sparing_kernels(estimator, rows.n_so_far, SMALL_PREDICT):
             predictions = _predictions(estimator, X, with_probabilities)
         names, columns = zip(*kept, *predictions, strict=True)
         if repeated := [name for name, _ in predictions if name in keep]:

@@ -31,7 +31,7 @@ _INSTALL_HINT = (
     "the extra [cuda12] or [cuda13]. To run without a GPU, pass device='cpu' or device='auto'."
 )
 _PROCESS_AT_IMPORT = os.getpid()
-_avoids_numba = ContextVar("avoids_numba", default=False)
+_avoids_kernels = ContextVar("avoids_kernels", default=False)
 
 
 def fit_backend(
@@ -71,13 +71,13 @@ def readable_by(backend: Backend, X: Array) -> Array:
 
 
 @contextmanager
-def without_numba() -> Iterator[None]:
-    """Within it the CPU runs array code, whatever an estimator's `backend` says."""
-    token = _avoids_numba.set(True)
+def without_kernels() -> Iterator[None]:
+    """Within it, device="auto" starts no GPU and the CPU runs array code: nothing is loaded."""
+    token = _avoids_kernels.set(True)
     try:
         yield
     finally:
-        _avoids_numba.reset(token)
+        _avoids_kernels.reset(token)
 
 
 def parse_device(device: object) -> tuple[str, int | None]:
@@ -101,6 +101,7 @@ def _choose_gpu(device: str, X: Array, is_worth_it: bool) -> int | None:
         return None
     if kind == "auto" and not on_gpu:
         is_forked = os.getpid() != _PROCESS_AT_IMPORT
+        is_worth_it = is_worth_it and not _avoids_kernels.get()
         # The CPU reads only a sparse table's stored cells; the kernels search for every cell.
         if not is_worth_it or is_scipy_sparse(X) or is_forked or why_no_gpu():
             return None
@@ -137,7 +138,7 @@ def _open(gpu: int | None, backend: str, n_jobs: int | None, most_threads: int) 
 
 def _open_host(backend: str, n_jobs: int | None, most_threads: int) -> Backend:
     n_threads = min(_n_threads(n_jobs), most_threads) if most_threads else 0
-    if backend == "array" or _avoids_numba.get():
+    if backend == "array" or _avoids_kernels.get():
         return ArrayBackend(n_threads)
     from gpuforest.backends.numba.backend import NumbaBackend
 

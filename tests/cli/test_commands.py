@@ -384,7 +384,7 @@ def test_a_small_file_needs_no_numba_and_a_larger_one_uses_it(run, table, monkey
     run("predict model data.csv --proba")
     run("evaluate model data.csv")
     assert not opened.called
-    monkeypatch.setattr("gpuforest.cli.model._SMALL_JOB", 5)
+    monkeypatch.setattr("gpuforest.cli.predict.SMALL_PREDICT", 5)
     run("predict model data.csv")
     assert opened.called
 

@@ -25,7 +25,7 @@ from gpuforest.core.elementwise import Array, as_int
 from gpuforest.core.neighbours import LAST_ROW, LeafRows
 
 _GROUP_SHIFT = 3
-_WORDS_PER_MEETING = 12  # so many words are added in the time that one row is counted
+_WORDS_PER_MEETING = 4  # so many words are added in the time that one row is counted
 _ROWS_PER_COMPARISON = 32  # and so many rows are counted as bits in the time that one is compared
 _SPARSEST = 16  # a leaf of more than one row in so many has a row in most groups
 

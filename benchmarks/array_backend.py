@@ -23,9 +23,7 @@ from benchmarks.workloads import binary, multiclass, regression
 
 PLAIN = {
     "150 rows": Shape(binary, 150, 100),
-    "150 rows, regression": Shape(regression, 150, 100),
     "5,000 rows": Shape(binary, 5000, 20),
-    "5,000 rows, regression": Shape(regression, 5000, 10),
     "50,000 rows": Shape(binary, 50_000, 4),
     "50,000 rows, regression": Shape(regression, 50_000, 2),
     "1M rows": Shape(shapes.narrow, 1_000_000, 1, n_predicted=200_000),
@@ -35,7 +33,6 @@ PLAIN = {
     "200 classes": Shape(partial(shapes.many_classes, n_classes=200), 10_000, 5),
     "weights": Shape(shapes.weighted, 20_000, 10),
     "depth 3": Shape(binary, 50_000, 20, {"max_depth": 3}),
-    "depth 3, regression": Shape(regression, 50_000, 10, {"max_depth": 3}),
     "1 row predicted": Shape(binary, 1000, 100, n_predicted=1),
 }
 OPTIONS = {

@@ -65,9 +65,11 @@ def codes_at_once(beside: Array) -> int:
 
 def codes_per_scan(rules: Rules, beside: Array) -> int:
     """Medians keep many arrays for each code, and random cuts few."""
+    if not is_on_host(beside):
+        return DEVICE_CODES_AT_ONCE
     if rules.criterion == ABSOLUTE_ERROR:
-        return codes_at_once(beside) // 2
-    return codes_at_once(beside) * (2 if rules.n_random_cuts else 1)
+        return HOST_CODES_AT_ONCE // 2
+    return HOST_CODES_AT_ONCE * (4 if rules.n_random_cuts else 2)
 
 
 def groups(size: Array, n_rows: int) -> list[slice]:

@@ -139,7 +139,7 @@ def _longest_differences(means: Array, classes: Segments) -> Array:
     distance = xp.zeros((n_lines, partners.n_elements), dtype=xp.float64)
     for term in range(n_terms):
         line = means[:, term, :]
-        distance += (xp.take(line, later, axis=1) - xp.take(line, earlier, axis=1)) ** 2
+        distance += xp.square(xp.take(line, later, axis=1) - xp.take(line, earlier, axis=1))
     pairs = Segments(pick(partners.bounds, classes.bounds))
     is_longest = distance == pairs.spread(pairs.max(distance))
     pair = pairs.min(xp.where(is_longest, xp.arange(pairs.n_elements), pairs.n_elements))

@@ -184,7 +184,7 @@ def standardised(sides: Sides, cells: SparseMatrix, cost: Array, tolerance: floa
         return xp.reshape(sum_reals(shape[0] * shape[1], term, of_cells), shape)
 
     mean = sums(weight * cells.values) / total
-    squares = sums(weight * (cells.values - pick(mean, term)) ** 2)
+    squares = sums(weight * xp.square(cells.values - pick(mean, term)))
     if entry.shape[0] < nodes.n_elements * shape[1]:
         squares += xp.maximum(total - sums(weight), 0.0) * mean * mean
     deviation = xp.sqrt(squares / total)

@@ -2,6 +2,7 @@
 
 Beyond that they refuse what CuPy takes and gets wrong or leaves open: an index out of bounds, two
 values for one cell, atomics on floats, and an array of another GPU than the current one.
+Where a GPU may round otherwise than NumPy, so do they.
 """
 
 import inspect
@@ -31,6 +32,9 @@ _UFUNC_METHODS = {
 }
 # CuPy reads the size of these functions' results back from the device.
 _WAITING = {"nonzero", "flatnonzero", "argwhere", "bincount", "unique", "compress"}
+# A GPU adds floats in another order, and has its own elementary functions.
+_INEXACT = {"sum", "cumsum", "mean", "prod", "dot", "matmul", "einsum", "std", "var"}
+_INEXACT |= {"exp", "exp2", "expm1", "log", "log2", "log1p", "power"}
 # Their first argument is a number or a shape; any other function's is one or more device arrays.
 _CREATING = {"arange", "linspace", "full", "ones", "eye", "identity", "indices"}
 _WITHOUT_ARRAYS = {"finfo", "iinfo", "issubdtype", "isdtype", "result_type", "broadcast_shapes"}
@@ -210,6 +214,14 @@ def _index_of(index):
     return parts, not any(isinstance(part, np.ndarray | list | tuple) for part in parts)
 
 
+def _rounded_otherwise(result):
+    """Without its last bit, which leaves whole numbers and short fractions as they are."""
+    result = np.asarray(result)
+    if result.dtype == np.float64:
+        result.view(np.int64)[...] &= ~1
+    return result
+
+
 def _apply(ufunc, method, *inputs, out=None, **options):
     name, out = ufunc.__name__, out[0] if isinstance(out, tuple) else out
     if method != "__call__" and name not in _UFUNC_METHODS.get(method, ()):
@@ -230,6 +242,8 @@ def _apply(ufunc, method, *inputs, out=None, **options):
     tally["array operations"] += 1
     with np.errstate(all="ignore"):
         result = getattr(ufunc, method)(*cells, **options)
+    if name in _INEXACT:
+        result = _rounded_otherwise(result)
     return _on_device(result) if out is None else out
 
 
@@ -270,6 +284,8 @@ def _checked(name, compute, model):
         cells = [_argument(name, value) for value in args]
         with np.errstate(all="ignore"):
             result = compute(*cells, **{k: _argument(name, x) for k, x in options.items()})
+        if name in _INEXACT:
+            result = _rounded_otherwise(result)
         return first if result is cells[0] else _on_device(result)
 
     call.__name__ = name

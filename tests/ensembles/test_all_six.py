@@ -140,7 +140,8 @@ def test_the_cpu_backends_agree_at_any_thread_count(model, monkeypatch):
 def test_the_kernels_agree_with_the_cpu(model, monkeypatch):
     expected = fit_and_predict(model, device="cpu")
     monkeypatch.setattr("gpuforest.engine.devices._open", lambda *_: CudaBackend(EmulatedRuntime()))
-    assert_array_equal(fit_and_predict(model, device="cpu"), expected)
+    rounding = 0 if "Bagging" in repr(model) else 1e-12  # of boosting's `exp` and sums
+    assert_allclose(fit_and_predict(model, device="cpu"), expected, rtol=rounding)
 
 
 @pytest.mark.gpu

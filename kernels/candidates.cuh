@@ -42,7 +42,7 @@ struct Candidate {
 };
 
 INLINE i32 feature_at(const Growth& growth, const Node& node, i32 look) {
-#ifdef WEIGHTED_FEATURES  // growth.orders is Bag.feature_orders
+#if WEIGHTED_FEATURES  // growth.orders is Bag.feature_orders
     i64 n_pooled = growth.n_pooled;
     const i32* orders = growth.orders + (i64)node.tree * (TIER_LINES + growth.n_orders) * n_pooled;
     i32 place = __ldg(orders + weighted_cell(node.key, look, growth.n_orders, n_pooled));

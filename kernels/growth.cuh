@@ -1,5 +1,5 @@
 // What the kernels that split nodes share: their inputs, and how they report splits and children.
-// Defines: CRITERION, RANDOM_CUTS, SPARSE, CATEGORIES; WEIGHTED_FEATURES only where it holds.
+// Defines: CRITERION, RANDOM_CUTS, SPARSE, CATEGORIES, WEIGHTED_FEATURES.
 #pragma once
 #include "categories.cuh"
 #include "formulas.cuh"

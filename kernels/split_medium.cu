@@ -1,6 +1,7 @@
 // Sorts a level's nodes by size, and splits those that one block can take.
 // Specification: backends/array/split.py
-// Defines: SPILLS, whether one candidate's histogram may be too large for shared memory.
+// Defines: SPILLS, whether one candidate's histogram may be too large for shared memory;
+// MIN_BLOCKS, how many blocks a multiprocessor must have registers for.
 #include "partition.cuh"
 
 // Grid: one thread per node. Lists the nodes of each size in queues[3, n_nodes], and sets tiny ones

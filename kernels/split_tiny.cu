@@ -1,5 +1,6 @@
 // Finishes the whole subtree of a node of up to 32 rows in one warp, without histograms.
 // Specification: backends/array/split.py
+// Defines: MIN_BLOCKS, how many blocks a multiprocessor must have registers for.
 //
 // Lane i holds the row at the subtree's position i, so each open node is a run of lanes, and all of
 // a depth are split at once. A lane scores the cut after its own row's bin by reading its run.
@@ -199,7 +200,7 @@ describe(const Board& board, const Node& node, const Run& run, const Cut& cut, d
 }
 
 // Grid: one warp per node of growth.tiny, in blocks of WARPS.
-extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, TINY_BLOCKS) split_tiny(
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, MIN_BLOCKS) split_tiny(
     Growth growth, i32 n_nodes
 ) {
     __shared__ Board boards[WARPS];

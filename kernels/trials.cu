@@ -1,5 +1,6 @@
 // Walks each tree's own rows, one thread per position. Specification: backends/array/trials.py
 // Defines: WIDE, DOUBLE_INPUT, SPARSE, CATEGORIES.
+#include "sums.cuh"
 #include "walk.cuh"
 
 struct Trial {
@@ -29,7 +30,9 @@ struct Walker {
     const WalkNode* nodes;
 
     INLINE Walker(const Trial& trial, const Layout& layout, const Ranking& ranking)
-        : trial(trial), layout(layout), ranking(ranking),
+        : trial(trial),
+          layout(layout),
+          ranking(ranking),
           tree(trial.first_tree + blockIdx.x / trial.blocks_per_tree),
           nodes(layout.nodes + node_start(layout, tree)) {}
 
@@ -59,7 +62,8 @@ struct Walker {
         return true;
     }
     INLINE double loss(const Scoring& scoring, i32 leaf, i64 row) const {
-        const double* values = scoring.leaf_value + (layout.leaf_start[tree] + leaf) * scoring.n_targets;
+        const double* values =
+            scoring.leaf_value + (layout.leaf_start[tree] + leaf) * scoring.n_targets;
         double total = 0;
         for (i32 j = 0; j < scoring.n_targets; ++j) {
             double error = values[j] - scoring.y[row * scoring.n_targets + j];
@@ -82,29 +86,20 @@ extern "C" __global__ void trial_leaves(Trial trial, Layout layout, Ranking rank
         leaves[position] = walker.leaf(0, trial.rows[position], 0, -1);
 }
 
-// A tree's sums. The first n_staged of them gather in shared memory, as two words each.
-struct Changes {
-    u64* sums;
-    u32* staged;
-    i32 n_staged;
-
-    INLINE void add(i64 cell, i64 amount) const {
-        if (amount == 0) return;
-        if (cell < n_staged) add_wide(staged + 2 * cell, staged + 2 * cell + 1, amount);
-        else atomicAdd(sums + cell, (u64)amount);
-    }
-    INLINE void add_change(const Scoring& scoring, i32 feature, i64 row, double change) const {
-        i64 first = (i64)feature * scoring.n_cells;
-        if (scoring.scale == 0) return add(first + (scoring.n_cells > 1 ? (i64)scoring.y[row] : 0), (i64)change);
-        i64 whole = (i64)(change * scoring.scale);
-        add(first, whole);
-        add(first + 1, (i64)((change * scoring.scale - (double)whole) * scoring.scale));
-    }
-};
+INLINE void add_change(
+    const BlockSums& changes, const Scoring& scoring, i32 feature, i64 row, double change
+) {
+    i64 first = (i64)feature * scoring.n_cells;
+    if (scoring.scale == 0)
+        return changes.add(first + (scoring.n_cells > 1 ? (i64)scoring.y[row] : 0), (i64)change);
+    i64 whole = (i64)(change * scoring.scale);
+    changes.add(first, whole);
+    changes.add(first + 1, (i64)((change * scoring.scale - (double)whole) * scoring.scale));
+}
 
 // A feature matters only from the first split on it that would send the partner the other way.
 INLINE void shuffle_row(
-    const Walker& walker, const Scoring& scoring, const Changes& changes, i64 row, i64 partner
+    const Walker& walker, const Scoring& scoring, const BlockSums& changes, i64 row, i64 partner
 ) {
     double before = walker.loss(scoring, walker.leaf(0, row, 0, -1), row);
     u64 parted = 0;  // a bit for each feature that has had such a split, modulo 64
@@ -119,37 +114,37 @@ INLINE void shuffle_row(
             if (other == at) continue;
             feature = walker.feature_of(node);
             u64 bit = 1ull << (feature & 63);
-            if (!(parted & bit) || (walker.trial.n_features > 64 && walker.reaches(here, row, partner, feature)))
+            if (!(parted & bit) ||
+                (walker.trial.n_features > 64 && walker.reaches(here, row, partner, feature)))
                 detour = other;
             parted |= bit;
         }
         if (!detour) return;
         double after = walker.loss(scoring, walker.leaf(detour, row, partner, feature), row);
-        changes.add_change(scoring, feature, row, after - before);
+        add_change(changes, scoring, feature, row, after - before);
     }
 }
 
-// Grid: as above. Dynamic shared memory: 8 * n_staged bytes.
+// Grid: as above. Dynamic shared memory: 8 * n_shared bytes.
 // Adds to sums[n_trees][n_features][n_cells], which the caller zeroes.
 extern "C" __global__ void shuffled_losses(
-    Trial trial, Layout layout, Ranking ranking, const i64* shifts, Scoring scoring, i32 n_staged, i64* sums
+    Trial trial, Layout layout, Ranking ranking, const i64* shifts, Scoring scoring, i32 n_shared,
+    i64* sums
 ) {
     DYNAMIC_SHARED(bytes);
     Walker walker(trial, layout, ranking);
     i32 index = walker.tree - trial.first_tree;
-    Changes changes = {(u64*)sums + (i64)index * trial.n_features * scoring.n_cells, (u32*)bytes, n_staged};
-    for (i32 word = threadIdx.x; word < 2 * n_staged; word += blockDim.x) changes.staged[word] = 0;
-    __syncthreads();
+    u64* of_tree = (u64*)sums + (i64)index * trial.n_features * scoring.n_cells;
+    BlockSums changes = {of_tree, (u32*)bytes, n_shared};
+    changes.open();
 
     const i64* rows = trial.rows + trial.tree_start[index];
     i64 n_rows = trial.tree_start[index + 1] - trial.tree_start[index];
     for (i64 i = first_place(trial); i < n_rows; i += (i64)trial.blocks_per_tree * blockDim.x) {
         i64 other = i + shifts[index];
-        shuffle_row(walker, scoring, changes, rows[i], rows[other < n_rows ? other : other - n_rows]);
+        shuffle_row(
+            walker, scoring, changes, rows[i], rows[other < n_rows ? other : other - n_rows]
+        );
     }
-    __syncthreads();
-    for (i32 cell = threadIdx.x; cell < n_staged; cell += blockDim.x) {
-        u64 amount = (u64)changes.staged[2 * cell + 1] << 32 | changes.staged[2 * cell];
-        if (amount) atomicAdd(changes.sums + cell, amount);
-    }
+    changes.close();
 }

@@ -127,11 +127,11 @@ def _open(gpu: int | None, backend: str, n_jobs: int | None, most_threads: int) 
     # Imported on demand: each takes a while, and backend="array" must not need Numba.
     if gpu is not None:
         from gpuforest.backends.cuda.backend import CudaBackend, CupyArrayBackend
-        from gpuforest.backends.cuda.runtime import CupyRuntime
+        from gpuforest.backends.cuda.runtime import Runtime
 
         open_host = partial(_open_host, backend, n_jobs, most_threads)
         return (CupyArrayBackend if backend == "array" else CudaBackend)(
-            CupyRuntime(gpu), open_host=open_host
+            Runtime(gpu), open_host=open_host
         )
     return _open_host(backend, n_jobs, most_threads)
 

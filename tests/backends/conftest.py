@@ -13,6 +13,6 @@ from emulator import EmulatedRuntime
 def cuda_runtime(request):
     if request.param == "emulator":
         return EmulatedRuntime()
-    from gpuforest.backends.cuda.runtime import CupyRuntime
+    from gpuforest.backends.cuda.runtime import Runtime
 
-    return CupyRuntime()
+    return Runtime()

@@ -15,8 +15,8 @@ SPLITS = [
         "RANDOM_CUTS": criterion % 2,
         "SPARSE": int(criterion == 2),
         "CATEGORIES": int(criterion in (1, 2)),
+        "WEIGHTED_FEATURES": int(criterion == 1),
     }
-    | ({"WEIGHTED_FEATURES": 1} if criterion == 1 else {})
     for criterion in range(4)
 ]
 WALKS = [
@@ -46,7 +46,7 @@ VARIANTS = {
     "shap.cu": [{"LANES": 8, "CATEGORIES": 0}, {"LANES": 8, "CATEGORIES": 1}],
     "split_large.cu": SPLITS,
     "split_medium.cu": [x | {"SPILLS": i // 3, "MIN_BLOCKS": 2} for i, x in enumerate(SPLITS)],
-    "split_tiny.cu": [x | {"TINY_BLOCKS": 8} for x in SPLITS],
+    "split_tiny.cu": [x | {"MIN_BLOCKS": 8} for x in SPLITS],
     "trials.cu": WALKS,
 }
 SHIPPED = sorted(x.name for x in files("gpuforest.kernels").iterdir() if x.name.endswith(".cu"))

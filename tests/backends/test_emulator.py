@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from array_api_compat import array_namespace
 
-from emulator import DeviceArray, EmulatedRuntime, KernelError, cuda
-from gpuforest.backends.cuda.launch import Kernels
+from emulator import DeviceArray, EmulatedRuntime, KernelError, cuda, kernels_of
 
 pytestmark = pytest.mark.emulator
 
@@ -66,7 +65,7 @@ extern "C" __global__ void __launch_bounds__(64) misbehave(int mistake, int* out
 def run(name, n_blocks, n_threads, n_out, *args, shared_bytes=16):
     runtime = EmulatedRuntime()
     out = runtime.xp.zeros(n_out, dtype=np.int32)
-    kernels = Kernels.from_source(runtime, SOURCE)
+    kernels = kernels_of(runtime, SOURCE)
     kernels.launch(name, n_blocks, n_threads, *args, out, shared_bytes=shared_bytes)
     return runtime.to_host(out)
 

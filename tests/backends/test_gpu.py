@@ -3,17 +3,15 @@
 import multiprocessing
 import os
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 from benchmarks import workloads
 from gpuforest import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
-from gpuforest.backends.array.backend import ArrayBackend
-from gpuforest.backends.cuda.backend import CudaBackend
-from gpuforest.backends.cuda.runtime import CupyRuntime
-from problems import SHRUNK, assert_identical, random_problem, solve
+from gpuforest.backends.cuda.runtime import Runtime
+from problems import assert_identical
 
 pytestmark = pytest.mark.gpu
 
@@ -26,18 +24,6 @@ def cupy():
 def arrays_of(model):
     host = model._forest.on_host()
     return {**host.branches._asdict(), **host.leaves._asdict()}
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_every_kernel_path_on_a_small_forest(seed):
-    """The cases that compute-sanitizer runs."""
-    n_classes, dtype = [3, 7, 40][seed % 3], [np.float32, np.float64][seed % 5 == 0]
-    problem = random_problem(seed, seed % 4, seed >= 10, 300, 9, n_classes, dtype)
-    rules = problem.plan.rules._replace(max_bins=256, small_node_bins=64)
-    problem = replace(problem, plan=replace(problem.plan, rules=rules))
-    assert_identical(
-        solve(CudaBackend(CupyRuntime(), SHRUNK), problem), solve(ArrayBackend(), problem)
-    )
 
 
 @pytest.mark.parametrize(
@@ -106,6 +92,19 @@ def test_too_little_memory_means_smaller_batches_and_then_a_clear_error(cupy):
     finally:
         pool.set_limit(size=0)
     assert_identical(arrays_of(model), expected)
+
+
+@pytest.mark.parametrize(("free_bytes", "max_samples"), [(6 * 2**20, 2000), (2**20, 500)])
+def test_a_table_larger_than_the_free_memory_is_streamed(free_bytes, max_samples, monkeypatch):
+    """First its codes fit, and then only those of the drawn rows."""
+    X, y = workloads.binary(40_000)
+    model = RandomForestClassifier(4, max_samples=max_samples, oob_score=True, random_state=0)
+    on_cpu = clone(model).set_params(device="cpu").fit(X, y)
+    monkeypatch.setattr(Runtime, "free_bytes", lambda self: free_bytes)
+    model.set_params(device="cuda").fit(X, y)
+    assert_identical(arrays_of(model), arrays_of(on_cpu))
+    assert model.oob_score_ == on_cpu.oob_score_
+    np.testing.assert_array_equal(model.predict_proba(X), on_cpu.predict_proba(X))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from emulator import EmulatedRuntime
+from emulator import EmulatedRuntime, kernels_of
 from emulator.nvrtc import compile_with_nvrtc
 from gpuforest.backends.cuda import source
 from gpuforest.backends.cuda.launch import Kernels
-from gpuforest.backends.cuda.runtime import CupyRuntime
+from gpuforest.backends.cuda.runtime import Runtime
 from gpuforest.backends.cuda.signatures import Signatures
 
 TYPES = """
@@ -71,13 +71,13 @@ SCALARS = (255, 65535, 2**32 - 1, 2**64 - 1, -(2**31), -(2**50), 0.5, 0.1, True)
 )
 def runtime(request):
     if request.param == "gpu":
-        return CupyRuntime(0)
+        return Runtime(0)
     return EmulatedRuntime()
 
 
 @pytest.fixture
 def kernels(runtime):
-    return Kernels.from_source(runtime, SOURCE)
+    return kernels_of(runtime, SOURCE)
 
 
 @pytest.fixture
@@ -108,12 +108,14 @@ def test_each_set_of_defines_compiles_once_across_threads(runtime, files, monkey
     files["once.cu"] = 'extern "C" __global__ void put(int* out) { *out = N; }'
     compiled, compile_source = [], runtime.compile
     monkeypatch.setattr(runtime, "compile", lambda s: compiled.append(s) or compile_source(s))
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda n: Kernels(runtime, "once.cu", N=n).compile(), [1, 2, 1, 2]))
-    out = runtime.xp.empty(1, dtype=np.int32)
-    for n in (1, 2):
+
+    def put(n):
+        out = runtime.xp.empty(1, dtype=np.int32)
         Kernels(runtime, "once.cu", N=n).launch("put", 1, 1, out)
-        assert runtime.to_host(out) == [n]
+        return runtime.to_host(out)[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(put, [1, 2, 1, 2])) == [1, 2, 1, 2]
     assert len(compiled) == 2
 
 
@@ -153,7 +155,7 @@ def test_a_scalar_that_does_not_fit_is_refused(kernels, position, value, error):
 
 
 def test_structs_arrive_plain_or_packed_by_another_source(runtime, kernels):
-    other = Kernels.from_source(runtime, TYPES)
+    other = kernels_of(runtime, TYPES)
     outer = make_outer(runtime)
     nested = make_outer(runtime, inner=other.pack("Inner", outer.inner))
     for value in (outer, other.pack("Outer", outer), nested):
@@ -173,7 +175,7 @@ def test_a_packed_struct_keeps_its_arrays_alive(runtime, kernels):
 def test_a_wrong_struct_is_refused(runtime, kernels):
     with pytest.raises(TypeError, match="field inner: .* no attribute 'x'"):
         kernels.pack("Outer", make_outer(runtime, inner=SimpleNamespace(small=1)))
-    other = Kernels.from_source(runtime, TYPES.replace("float y", "i32 y"))
+    other = kernels_of(runtime, TYPES.replace("float y", "i32 y"))
     with pytest.raises(TypeError, match="declared differently"):
         kernels.launch("fields", 1, 1, 0, other.pack("Outer", make_outer(runtime, y=1)), None)
 

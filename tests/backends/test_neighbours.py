@@ -18,9 +18,9 @@ from gpuforest.engine import neighbours, quantiles
 
 
 def on_gpu():
-    from gpuforest.backends.cuda.runtime import CupyRuntime
+    from gpuforest.backends.cuda.runtime import Runtime
 
-    return CudaBackend(CupyRuntime())
+    return CudaBackend(Runtime())
 
 
 @pytest.fixture(

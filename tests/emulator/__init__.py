@@ -3,6 +3,13 @@
 from .arrays import DeviceArray
 from .build import emulator_missing
 from .cuda import KernelError
-from .runtime import EmulatedRuntime, plugged_in
+from .runtime import EmulatedRuntime, kernels_of, plugged_in
 
-__all__ = ["DeviceArray", "EmulatedRuntime", "KernelError", "emulator_missing", "plugged_in"]
+__all__ = [
+    "DeviceArray",
+    "EmulatedRuntime",
+    "KernelError",
+    "emulator_missing",
+    "kernels_of",
+    "plugged_in",
+]

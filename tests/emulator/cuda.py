@@ -133,7 +133,7 @@ class RawModule:
         self._library = build.compile_kernels(self._code)
 
     def get_function(self, name):
-        return _RawKernel(name, _Entry.in_dll(self._library, f"emulated_{name}"))
+        return _RawKernel(name, _Entry.in_dll(self._library, f"emulated_{name}"), self._code)
 
 
 class _Entry(ctypes.Structure):
@@ -149,8 +149,8 @@ class _Entry(ctypes.Structure):
 class _RawKernel:
     shared_size_bytes = 0
 
-    def __init__(self, name, entry):
-        self._name, self._entry = name, entry
+    def __init__(self, name, entry, source):
+        self._name, self._entry, self.source = name, entry, source
 
     def __call__(self, grid, block, args, shared_mem):
         name, entry, (n_blocks,), (n_threads,) = self._name, self._entry, grid, block

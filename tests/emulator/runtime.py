@@ -11,7 +11,7 @@ import array_api_compat
 from array_api_compat.common import _helpers
 
 from gpuforest.backends.cuda import launch
-from gpuforest.backends.cuda.runtime import CupyRuntime
+from gpuforest.backends.cuda.runtime import Runtime
 from gpuforest.engine import devices
 
 from . import arrays, cuda
@@ -20,14 +20,20 @@ _COMPAT = "array_api_compat.cupy"
 _compiled = {}  # apart from those of a real GPU, which has the same name
 
 
-class EmulatedRuntime(CupyRuntime):
+class EmulatedRuntime(Runtime):
     """The real runtime on an imaginary GPU, whatever `import cupy` gives."""
 
     def __init__(self):
         with _as_imported(modules()):
             super().__init__()
-        self.name = self.device_key = "emulator"
+        self.name = "emulator"
         cuda.order.seed(0)
+
+
+def kernels_of(runtime, source):
+    """The kernels of a source that is no file of the package."""
+    with mock.patch.object(launch, "read_source", return_value=source):
+        return launch.Kernels(runtime, f"source {hash(source)}")
 
 
 @contextmanager

@@ -16,10 +16,6 @@ _SORTING_BYTES = 64  # per cell: its key, and the copies and row numbers that a 
 _COLUMN_BYTES = 24  # the same for a single column, which is sorted without row numbers
 
 
-def encode_kernels(runtime: Runtime, X: Array) -> Kernels:
-    return Kernels(runtime, "encode.cu", DOUBLE_INPUT=int(X.dtype == np.float64))
-
-
 def has_room_for_all(runtime: Runtime, X: Array, max_codes: int) -> bool:
     """Whether all of X can be on the device while it is sorted, and then beside its codes."""
     n_rows, n_features = X.shape
@@ -37,7 +33,7 @@ def has_room_for_a_column(runtime: Runtime, X: Array) -> bool:
 def encode(runtime: Runtime, tuning: Tuning, X: Array, max_codes: int) -> Table:
     """For a C-ordered device matrix, and at most 65,535 codes."""
     n_rows, n_features = X.shape
-    kernels = encode_kernels(runtime, X)
+    kernels = _kernels_for(runtime, X)
     n_cells = min(tuning.sorted_cells, runtime.free_bytes() // _SORTING_BYTES)
     blocks = runs(n_features, n_cells // n_rows)
     found = [_code_ranges(kernels, _sorted_keys(kernels, tuning, X, b), max_codes) for b in blocks]
@@ -49,7 +45,7 @@ def encode(runtime: Runtime, tuning: Tuning, X: Array, max_codes: int) -> Table:
 def encode_in_pieces(runtime: Runtime, tuning: Tuning, X: Array, max_codes: int) -> Table:
     """The same for a host matrix. It is uploaded by columns to be sorted, and then by rows."""
     n_rows, n_features = X.shape
-    kernels = encode_kernels(runtime, X)
+    kernels = _kernels_for(runtime, X)
 
     def piece(rows: slice, columns: slice) -> Array:
         return runtime.to_device(np.ascontiguousarray(X[rows, columns]))
@@ -69,6 +65,10 @@ def encode_in_pieces(runtime: Runtime, tuning: Tuning, X: Array, max_codes: int)
     for rows in runs(n_rows, n_bytes // row_bytes(X)):
         _assign_codes(kernels, piece(rows, slice(None)), table, table.codes[rows])
     return table
+
+
+def _kernels_for(runtime: Runtime, X: Array) -> Kernels:
+    return Kernels(runtime, "encode.cu", DOUBLE_INPUT=int(X.dtype == np.float64))
 
 
 def _empty_table(

@@ -11,7 +11,7 @@ WINDOW = 32  # candidates that a block handles together, as in candidates.cuh
 _STATIC_SHARED_BYTES = 4096  # more than any of the kernels declares
 
 
-class Room(NamedTuple):
+class Block(NamedTuple):
     """What a block of `split_medium` gets. Sizes are in 32-bit words."""
 
     n_threads: int
@@ -44,7 +44,9 @@ def most_shared_bytes(tuning: Tuning, limits: Limits) -> int:
     return min(tuning.spill_bytes, limits.shared_bytes - _STATIC_SHARED_BYTES)
 
 
-def room_for(tuning: Tuning, limits: Limits, rules: Rules, n_classes: int, is_small: bool) -> Room:
+def block_for(
+    tuning: Tuning, limits: Limits, rules: Rules, n_classes: int, is_small: bool
+) -> Block:
     words_each = histogram_words(rules, n_classes, tuning.small_rows if is_small else 2**31)
     n_numbers = n_classes if rules.criterion >= GINI else 0
     most_bytes = most_shared_bytes(tuning, limits)
@@ -53,10 +55,10 @@ def room_for(tuning: Tuning, limits: Limits, rules: Rules, n_classes: int, is_sm
     if 4 * (words_each + n_numbers) > most_bytes:
         # Most nodes hold few of the classes, and so still fit.
         n_shared = min(tuning.medium_shared_bytes, most_bytes) // 4
-        return Room(tuning.medium_threads, n_shared, n_classes + words_each, 4 * n_shared)
+        return Block(tuning.medium_threads, n_shared, n_classes + words_each, 4 * n_shared)
     n_shared = max(words_each, shared_words(rules, words_each, usual))
     n_threads = tuning.small_threads if is_small else tuning.medium_threads
     # Shared memory limits how many blocks run at once, so blocks that take more get more threads.
     while n_threads < 512 and 4 * n_shared > 256 * n_threads:
         n_threads *= 2
-    return Room(n_threads, n_shared, 0, 4 * (n_shared + n_numbers))
+    return Block(n_threads, n_shared, 0, 4 * (n_shared + n_numbers))

@@ -33,7 +33,7 @@ class Packed:
     """A checked struct, ready to be passed to any kernel that declares the same struct."""
 
     layout: Struct
-    device_key: Hashable
+    device_name: str
     data: bytes
     arrays: tuple[Any, ...]  # keeps the addresses in `data` valid
 
@@ -46,23 +46,10 @@ class Kernels:
 
     def __init__(self, runtime: Runtime, file_name: str, **defines: int) -> None:
         self.runtime = runtime
-        key = (runtime.device_key, file_name, frozenset(defines.items()))
+        key = (runtime.name, file_name, frozenset(defines.items()))
         self._module = _modules.get(key) or _modules.setdefault(
             key, _Module(file_name, read_source(file_name, dict(sorted(defines.items()))))
         )
-
-    @classmethod
-    def from_source(cls, runtime: Runtime, source: str) -> Kernels:
-        """Return the kernels of a self-contained source text."""
-        kernels = cls.__new__(cls)
-        kernels.runtime = runtime
-        key = (runtime.device_key, source)
-        kernels._module = _modules.get(key) or _modules.setdefault(key, _Module("source", source))
-        return kernels
-
-    def compile(self) -> None:
-        """Compile now instead of at the first launch. Different files compile in parallel."""
-        self._module.compile(self.runtime)
 
     def pack(self, struct_name: str, value: object) -> Packed:
         """Check a struct's fields once, for many launches."""
@@ -72,7 +59,7 @@ class Kernels:
             data = self._module.struct_check(struct_name)(value, self.runtime, arrays)
         except (TypeError, ValueError) as error:
             raise _located(error, f"Struct {struct_name}") from None
-        return Packed(layout, self.runtime.device_key, data, tuple(arrays))
+        return Packed(layout, self.runtime.name, data, tuple(arrays))
 
     def launch(
         self, name: str, n_blocks: int, n_threads: int, *args: object, shared_bytes: int = 0
@@ -131,16 +118,13 @@ class _Module:
             self._struct_checks[name] = _make_check(self.signatures.struct(name))
         return self._struct_checks[name]
 
-    def compile(self, runtime: Runtime) -> Any:
-        with self._lock:
-            if self._compiled is None:
-                self._compiled = runtime.compile(self._source)
-            return self._compiled
-
     def function(self, runtime: Runtime, name: str) -> Any:
         # Looked up one at a time, because an #if may have left other kernels out.
         if name not in self._functions:
-            self._functions.setdefault(name, runtime.function(self.compile(runtime), name))
+            with self._lock:
+                if self._compiled is None:
+                    self._compiled = runtime.compile(self._source)
+            self._functions.setdefault(name, runtime.function(self._compiled, name))
         return self._functions[name]
 
 
@@ -245,8 +229,8 @@ def _make_struct_check(layout: Struct) -> Check:
                     "that is declared differently."
                 )
             equal_layouts[id(packed.layout)] = packed.layout
-        if packed.device_key != runtime.device_key:
-            raise ValueError(f"packed for {packed.device_key}, but used on {runtime.device_key}.")
+        if packed.device_name != runtime.name:
+            raise ValueError(f"packed for {packed.device_name}, but used on {runtime.name}.")
         return packed.data
 
     def check(value: Any, runtime: Runtime, arrays: list[Any]) -> bytes:

@@ -1,12 +1,12 @@
-"""What the CUDA backend needs from a device, and the CuPy implementation of it."""
+"""One GPU: its arrays, its limits, and unchecked launches for `Kernels` to call."""
 
 from __future__ import annotations
 
 import importlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -28,84 +28,27 @@ class Limits:
     l2_bytes: int
 
 
-class Runtime(Protocol):
-    """One device: its arrays, its limits, and unchecked launches for `Kernels` to call."""
-
-    name: str  # as users write it: "cuda:0"
-    xp: Any  # the array namespace
-    limits: Limits
-    device_key: Hashable  # runtimes with equal keys share arrays and compiled kernels
-    timeline: list[TimedLaunch] | None  # set it to a list to have every launch timed
-
-    def to_device(self, array: Any) -> Any:
-        """Return a host or device array as a C-contiguous device array, copying only if needed."""
-
-    def to_host(self, array: Any) -> np.ndarray:
-        """Return a device array as a NumPy array, once the work queued before it is done."""
-
-    def holds(self, array: Any) -> bool:
-        """Return whether an array is on this device."""
-
-    def job(self, is_private: bool) -> AbstractContextManager[None]:
-        """Make the device current. A private job's memory goes back to the driver afterwards."""
-
-    def lasting(self) -> AbstractContextManager[None]:
-        """Make the device current, and allocate arrays that return their memory when dropped."""
-
-    def free_bytes(self) -> int:
-        """Return the free device memory, counting what the memory pool has cached."""
-
-    def synchronize(self) -> None:
-        """Wait for the queued work."""
-
-    def address(self, array: Any) -> int:
-        """Return the address of an array's first element; refuse one that is not on this device."""
-
-    def compile(self, source: str) -> Any:
-        """Compile a self-contained source to a module."""
-
-    def function(self, module: Any, name: str) -> Any:
-        """Look up a kernel in a module."""
-
-    def launch(
-        self, function: Any, n_blocks: int, n_threads: int, args: tuple[Any, ...], shared_bytes: int
-    ) -> None:
-        """Queue a kernel. Each argument is a NumPy scalar or one-element array, passed by value."""
-
-
-def concatenate(runtime: Runtime, arrays: Sequence[Any], copy: bool = False) -> Any:
-    """Join contiguous device arrays with plain copies, which need no kernel to be compiled."""
-    if len(arrays) == 1 and not copy:
-        return arrays[0]
-    stops = np.cumsum([array.shape[0] for array in arrays]).tolist()
-    joined = runtime.xp.empty((stops[-1], *arrays[0].shape[1:]), dtype=arrays[0].dtype)
-    for array, stop in zip(arrays, stops, strict=True):
-        runtime.xp.copyto(joined[stop - array.shape[0] : stop], array)
-    return joined
-
-
 @dataclass(frozen=True)
-class _CupyFunction:
+class _Function:
     name: str
     kernel: Any  # cupy.RawKernel
     max_dynamic_shared_bytes: int
 
 
-class CupyRuntime:
+class Runtime:
     """A GPU driven through CuPy, on the calling thread's current stream.
 
     The methods select the device themselves. The functions of `xp` use CuPy's current device, so
     call those inside a `job`.
     """
 
-    timeline: list[TimedLaunch] | None = None
+    timeline: list[TimedLaunch] | None = None  # set it to a list to have every launch timed
 
     def __init__(self, device_index: int = 0) -> None:
         self._cupy: Any = importlib.import_module("cupy")
         self.xp: Any = importlib.import_module("array_api_compat.cupy")
         self.device_index = device_index
-        self.name = f"cuda:{device_index}"
-        self.device_key: Hashable = self.name
+        self.name = f"cuda:{device_index}"  # runtimes of one name share compiled kernels
         cuda = self._cupy.cuda.runtime
         self._current_device_index = cuda.getDevice
         self.limits = Limits(
@@ -120,12 +63,14 @@ class CupyRuntime:
         return self._cupy.cuda.Device(self.device_index)
 
     def to_device(self, array: Any) -> Any:
+        """A host or device array as a C-contiguous device array, copied only if needed."""
         with self.device:
             if isinstance(array, np.ndarray):
                 array = memory.upload(self._cupy, array)
             return self._cupy.asarray(array, order="C")
 
     def to_host(self, array: Any) -> np.ndarray:
+        """Waits for the work that was queued before."""
         with self.device:
             host: np.ndarray = self._cupy.asnumpy(array)
         return host
@@ -134,9 +79,11 @@ class CupyRuntime:
         return isinstance(array, self._cupy.ndarray) and array.device.id == self.device_index
 
     def job(self, is_private: bool) -> AbstractContextManager[None]:
+        """Make the device current. A private job's memory goes back to the driver afterwards."""
         return memory.job(self._cupy, self.device, is_private)
 
     def lasting(self) -> AbstractContextManager[None]:
+        """Make the device current, and allocate arrays that return their memory when dropped."""
         return memory.lasting(self._cupy, self.device)
 
     def free_bytes(self) -> int:
@@ -147,6 +94,7 @@ class CupyRuntime:
         self.device.synchronize()
 
     def address(self, array: Any) -> int:
+        """Of an array's first element. Refuses one that is not on this device."""
         if not isinstance(array, self._cupy.ndarray):
             raise TypeError(
                 f"expected a device array or None, got {type(array).__name__}. "
@@ -168,7 +116,7 @@ class CupyRuntime:
             module.compile()
         return module
 
-    def function(self, module: Any, name: str) -> _CupyFunction:
+    def function(self, module: Any, name: str) -> _Function:
         with self.device:
             self._cupy.cuda.runtime.free(0)
             kernel = module.get_function(name)
@@ -176,16 +124,17 @@ class CupyRuntime:
             # nothing: occupancy follows the bytes that each launch asks for.
             available = self.limits.shared_bytes - kernel.shared_size_bytes
             kernel.max_dynamic_shared_size_bytes = available
-        return _CupyFunction(name, kernel, available)
+        return _Function(name, kernel, available)
 
     def launch(
         self,
-        function: _CupyFunction,
+        function: _Function,
         n_blocks: int,
         n_threads: int,
         args: tuple[Any, ...],
         shared_bytes: int,
     ) -> None:
+        """Queue a kernel. Each argument is a NumPy scalar or one-element array, passed by value."""
         if self._current_device_index() != self.device_index:
             with self.device:
                 self.launch(function, n_blocks, n_threads, args, shared_bytes)
@@ -203,3 +152,14 @@ class CupyRuntime:
         function.kernel((n_blocks,), (n_threads,), args, shared_mem=shared_bytes)
         stop.record()
         self.timeline.append((function.name, n_threads, start, stop))
+
+
+def concatenate(runtime: Runtime, arrays: Sequence[Any], copy: bool = False) -> Any:
+    """Join contiguous device arrays with plain copies, which need no kernel to be compiled."""
+    if len(arrays) == 1 and not copy:
+        return arrays[0]
+    stops = np.cumsum([array.shape[0] for array in arrays]).tolist()
+    joined = runtime.xp.empty((stops[-1], *arrays[0].shape[1:]), dtype=arrays[0].dtype)
+    for array, stop in zip(arrays, stops, strict=True):
+        runtime.xp.copyto(joined[stop - array.shape[0] : stop], array)
+    return joined

@@ -8,15 +8,16 @@
 Nodes and splits stay on the device. The host reads a few counters per level.
 """
 
+from functools import partial
 from types import SimpleNamespace
 from typing import NamedTuple
 
 from gpuforest.backends.array.weigh import has_real_weights
 from gpuforest.backends.cuda.histograms import (
-    Room,
+    Block,
+    block_for,
     histogram_words,
     most_shared_bytes,
-    room_for,
     shared_words,
 )
 from gpuforest.backends.cuda.launch import Kernels, Packed
@@ -47,47 +48,22 @@ class Counters(NamedTuple):
     n_chunks: int
 
 
-class SplitKernels(NamedTuple):
-    tiny: Kernels
-    small: Kernels
-    medium: Kernels
-    large: Kernels
-    small_room: Room
-    medium_room: Room
+class Fused(NamedTuple):
+    """`split_medium` as it is compiled and launched for one size of node."""
+
+    kernels: Kernels
+    block: Block
 
 
-def split_kernels(
-    runtime: Runtime,
-    tuning: Tuning,
-    rules: Rules,
-    n_classes: int,
-    is_sparse: bool,
-    has_categories: bool = False,
-    weighs_features: bool = False,
-) -> SplitKernels:
-    defines = {
+def _defines(table: Table, bag: Bag, rules: Rules) -> dict[str, int]:
+    """Those of growth.cuh."""
+    return {
         "CRITERION": rules.criterion,
         "RANDOM_CUTS": int(rules.random_cuts),
-        "SPARSE": int(is_sparse),
-        "CATEGORIES": int(has_categories),
+        "SPARSE": int(isinstance(table.codes, SparseMatrix)),
+        "CATEGORIES": int(bag.ranking is not None),
+        "WEIGHTED_FEATURES": int(bag.feature_orders is not None),
     }
-    if weighs_features:
-        defines["WEIGHTED_FEATURES"] = 1
-    small, medium = (room_for(tuning, runtime.limits, rules, n_classes, x) for x in (True, False))
-    fused = (
-        Kernels(
-            runtime,
-            "split_medium.cu",
-            **defines,
-            SPILLS=int(room.n_spill > 0),
-            MIN_BLOCKS=tuning.medium_blocks,
-        )
-        for room in (small, medium)
-    )
-    tiny = Kernels(runtime, "split_tiny.cu", **defines, TINY_BLOCKS=tuning.tiny_blocks)
-    return SplitKernels(
-        tiny, next(fused), next(fused), Kernels(runtime, "split_large.cu", **defines), small, medium
-    )
 
 
 class Grower:
@@ -96,10 +72,17 @@ class Grower:
     def __init__(
         self, runtime: Runtime, tuning: Tuning, table: Table, target: Target, bag: Bag, rules: Rules
     ) -> None:
-        self._runtime, self._tuning, self._rules, xp = runtime, tuning, rules, runtime.xp
-        kinds = isinstance(table.codes, SparseMatrix), bag.ranking is not None
-        weighs = bag.feature_orders is not None
-        self._kernels = split_kernels(runtime, tuning, rules, target.n_classes, *kinds, weighs)
+        self._runtime, self._tuning, self._rules = runtime, tuning, rules
+        kernels = partial(Kernels, runtime, **_defines(table, bag, rules))
+
+        def fused(is_small: bool) -> Fused:
+            block = block_for(tuning, runtime.limits, rules, target.n_classes, is_small)
+            defines = {"SPILLS": int(block.n_spill > 0), "MIN_BLOCKS": tuning.medium_blocks}
+            return Fused(kernels("split_medium.cu", **defines), block)
+
+        self._tiny = kernels("split_tiny.cu", MIN_BLOCKS=tuning.tiny_blocks)
+        self._small, self._medium = fused(is_small=True), fused(is_small=False)
+        self._large = kernels("split_large.cu")
         self._has_real_weights = has_real_weights(target, bag)
         n_positions = bag.entries.shape[0]
         n_pooled = table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]
@@ -112,7 +95,12 @@ class Grower:
             max(tuning.medium_rows, n_positions * node_bytes // tuning.large_histogram_bytes),
             2**31 - 1,
         )
+        self._allocate(table, target, bag, n_pooled)
 
+    def _allocate(self, table: Table, target: Target, bag: Bag, n_pooled: int) -> None:
+        """What lasts for all levels, and the struct that hands it to each kernel."""
+        runtime, rules, xp = self._runtime, self._rules, self._runtime.xp
+        n_positions = bag.entries.shape[0]
         max_splits = min(n_positions, bag.n_trees << min(rules.max_depth, 32))
         self._splits = records.allocate(xp, records.SPLITS_DTYPES, max_splits)
         self._counters = xp.zeros(len(Counters._fields) * _COUNTER_STRIDE, dtype="int32")
@@ -128,35 +116,32 @@ class Grower:
             staged=xp.empty((n_positions, 4), dtype="uint32"),
             splits=self._splits,
             tiny=records.allocate(xp, records.LEVEL_DTYPES, min(n_positions // 2, max_splits)),
-            tiny_rows=tuning.tiny_rows,
+            tiny_rows=self._tuning.tiny_rows,
             counters=self._counters,
             levels=levels_struct(table.categories and table.categories.levels),
             place=table.categories and table.categories.place,
             shift=table.categories and table.categories.shift,
             ranking=bag.ranking or NO_RANKING,
         )
-        self._growth = self._kernels.medium.pack("Growth", growth)
+        self._growth = self._medium.kernels.pack("Growth", growth)
 
     def split_level(self, level: Level) -> Level:
-        xp, kernels, tuning, n_nodes = self._runtime.xp, self._kernels, self._tuning, level.n_nodes
+        xp, tuning, n_nodes = self._runtime.xp, self._tuning, level.n_nodes
+        kernels = self._medium.kernels
         children = records.allocate(xp, records.LEVEL_DTYPES, 2 * n_nodes)
-        nodes, outlet = (kernels.medium.pack("Level", x) for x in (level, children))
+        nodes, outlet = (kernels.pack("Level", x) for x in (level, children))
         queues = xp.empty((3, n_nodes), dtype="int32")
         first_chunk = xp.empty(n_nodes, dtype="int32")
         self._counters[2 * _COUNTER_STRIDE :].fill(0)
         sizes = tuning.small_rows, self._medium_rows, tuning.chunk_rows
         arguments = self._growth, nodes, n_nodes, *sizes, queues, first_chunk
-        kernels.medium.launch("queue_nodes", n_blocks(n_nodes), THREADS, *arguments)
+        kernels.launch("queue_nodes", n_blocks(n_nodes), THREADS, *arguments)
 
         queued = self._read_counters()
         if queued.n_large:
             retries = self._split_large(nodes, queues[2], first_chunk, queued, outlet)
-        self._split_fused(
-            kernels.medium, kernels.medium_room, nodes, queues[1, : queued.n_medium], outlet
-        )
-        self._split_fused(
-            kernels.small, kernels.small_room, nodes, queues[0, : queued.n_small], outlet
-        )
+        self._split_fused(self._medium, nodes, queues[1, : queued.n_medium], outlet)
+        self._split_fused(self._small, nodes, queues[0, : queued.n_small], outlet)
 
         done = self._read_counters()
         if done.n_shortfalls:
@@ -166,7 +151,7 @@ class Grower:
     def splits(self) -> Splits:
         n_tiny = self._read_counters().n_tiny
         grid = n_blocks(n_tiny, _TINY_WARPS)
-        self._kernels.tiny.launch("split_tiny", grid, 32 * _TINY_WARPS, self._growth, n_tiny)
+        self._tiny.launch("split_tiny", grid, 32 * _TINY_WARPS, self._growth, n_tiny)
         self._counters[_COUNTER_STRIDE:].fill(0)
         return records.head(self._splits, self._read_counters().n_splits)
 
@@ -174,39 +159,26 @@ class Grower:
         return Counters(*self._runtime.to_host(self._counters)[::_COUNTER_STRIDE].tolist())
 
     def _split_fused(
-        self, kernels: Kernels, room: Room, nodes: Packed, queue: Array, outlet: Packed
+        self, fused: Fused, nodes: Level | Packed, queue: Array, outlet: Packed
     ) -> None:
-        grid, spill = queue.size, None
+        (kernels, block), grid, spill = fused, queue.size, None
         if grid == 0:
             return
-        if room.n_spill:
-            affordable = max(1, self._tuning.large_histogram_bytes // (4 * room.n_spill))
+        if block.n_spill:
+            affordable = max(1, self._tuning.large_histogram_bytes // (4 * block.n_spill))
             grid = min(grid, affordable, 8 * self._runtime.limits.n_multiprocessors)
-            spill = self._runtime.xp.empty(grid * room.n_spill, dtype="uint32")
-        arguments = (
-            self._growth,
-            nodes,
-            queue,
-            queue.size,
-            room.n_shared,
-            spill,
-            room.n_spill,
-            outlet,
-        )
+            spill = self._runtime.xp.empty(grid * block.n_spill, dtype="uint32")
+        room = block.n_shared, spill, block.n_spill
+        arguments = self._growth, nodes, queue, queue.size, *room, outlet
         kernels.launch(
-            "split_medium", grid, room.n_threads, *arguments, shared_bytes=room.shared_bytes
+            "split_medium", grid, block.n_threads, *arguments, shared_bytes=block.shared_bytes
         )
 
     def _split_large(
         self, nodes: Packed, queue: Array, first_chunk: Array, queued: Counters, outlet: Packed
     ) -> Array:
         """Returns the list that the kernels fill with nodes that need more looks."""
-        xp, tuning, kernels, growth = (
-            self._runtime.xp,
-            self._tuning,
-            self._kernels.large,
-            self._growth,
-        )
+        xp, tuning, kernels, growth = self._runtime.xp, self._tuning, self._large, self._growth
         n_nodes, n_chunks, n_threads = queued.n_large, queued.n_chunks, tuning.large_threads
         n_candidates = n_nodes * self._rules.max_features
         fields = SimpleNamespace(
@@ -222,23 +194,16 @@ class Grower:
             histograms=xp.zeros(n_candidates * self._words_each, dtype="uint32"),
         )
         large, retries = kernels.pack("Large", fields), xp.empty(n_nodes, dtype="int32")
-        n_bytes = min(tuning.large_shared_bytes, most_shared_bytes(tuning, self._runtime.limits))
-        n_shared = shared_words(self._rules, self._words_each, n_bytes)
+        room = min(tuning.large_shared_bytes, most_shared_bytes(tuning, self._runtime.limits))
+        n_shared = shared_words(self._rules, self._words_each, room)
 
         kernels.launch("open_large", n_nodes, 64, large)
         kernels.launch("measure_large", n_chunks, n_threads, growth, large)
         if self._has_real_weights:
             kernels.launch("total_large", n_chunks, n_threads, growth, large)
         kernels.launch("choose_large", n_nodes, 32, growth, large, retries)
-        kernels.launch(
-            "histogram_large",
-            n_chunks,
-            n_threads,
-            growth,
-            large,
-            n_shared,
-            shared_bytes=4 * n_shared,
-        )
+        arguments, n_bytes = (growth, large, n_shared), 4 * n_shared
+        kernels.launch("histogram_large", n_chunks, n_threads, *arguments, shared_bytes=n_bytes)
         kernels.launch("scan_large", n_nodes, n_threads, growth, large)
         kernels.launch("partition_large", n_chunks, n_threads, growth, large)
         kernels.launch("close_large", n_nodes, 32, growth, large, outlet)
@@ -246,12 +211,10 @@ class Grower:
 
     def _retry(self, level: Level, retries: Array, children: Level, outlet: Packed) -> Level:
         """Deal with the large nodes that found too few varying features, and finish the level."""
-        kernels = self._kernels
         if self._n_looks == self._max_looks:  # `split_medium` looks on for as long as it takes
-            nodes = kernels.medium.pack("Level", level)
-            self._split_fused(kernels.medium, kernels.medium_room, nodes, retries, outlet)
+            self._split_fused(self._medium, level, retries, outlet)
         else:
             self._n_looks = self._max_looks
             arguments = self._growth, level, retries, retries.size, outlet
-            kernels.large.launch("reopen_large", n_blocks(retries.size), THREADS, *arguments)
+            self._large.launch("reopen_large", n_blocks(retries.size), THREADS, *arguments)
         return records.head(children, self._read_counters().n_children)

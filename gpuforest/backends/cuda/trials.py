@@ -14,7 +14,7 @@ from gpuforest.backends.cuda.tuning import THREADS, n_blocks
 from gpuforest.core.elementwise import Array
 from gpuforest.core.trials import Scoring, Trial
 
-_STAGED_CELLS = 2**10
+_SHARED_CELLS = 2**10
 _ROWS_PER_THREAD = 4
 
 
@@ -28,9 +28,9 @@ def shuffled_losses(
     runtime: Runtime, layout: Layout, X: Array, trial: Trial, shifts: Array, scoring: Scoring
 ) -> Array:
     sums = runtime.xp.zeros((trial.n_trees, X.shape[1], scoring.n_cells), dtype="int64")
-    n_staged = min(_STAGED_CELLS, X.shape[1] * scoring.n_cells)
-    arguments = runtime.to_device(shifts), scoring, n_staged, sums
-    _launch(runtime, "shuffled_losses", layout, X, trial, *arguments, shared_bytes=8 * n_staged)
+    n_shared = min(_SHARED_CELLS, X.shape[1] * scoring.n_cells)
+    arguments = runtime.to_device(shifts), scoring, n_shared, sums
+    _launch(runtime, "shuffled_losses", layout, X, trial, *arguments, shared_bytes=8 * n_shared)
     return sums
 
 

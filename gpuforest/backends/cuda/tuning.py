@@ -25,8 +25,8 @@ class Tuning:
     large_shared_bytes: int = 60 * 2**10
     spill_bytes: int = 100 * 2**10  # a histogram larger than this stays in global memory
     large_histogram_bytes: int = 2**30  # of all the large nodes of a level
-    medium_blocks: int = 2
-    tiny_blocks: int = 8
+    medium_blocks: int = 2  # of 512 threads per multiprocessor, which caps their registers
+    tiny_blocks: int = 8  # likewise, of 128 threads
 
     level_shared_bytes: int = 40 * 2**10  # for the sums that order categories; not swept
     small_leaf_rows: int = 32

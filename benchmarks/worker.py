@@ -20,10 +20,13 @@ class WorkerError(Exception):
 
 
 class Worker:
-    """Calls the methods of a `Runner` in another process, which restarts after a failure."""
+    """Calls the methods of a `Runner` in another process, which restarts after a failure.
 
-    def __init__(self, library: str, device: str, timeout: float) -> None:
-        self._arguments = library, device
+    It `serves` any other class that is made from a `subject` and a `setting` alike.
+    """
+
+    def __init__(self, subject: Any, setting: Any, timeout: float, serves: type = Runner) -> None:
+        self._arguments = serves, subject, setting
         self._timeout = timeout
         self._process = None
 
@@ -77,11 +80,11 @@ class Worker:
         raise WorkerError(f"{status}: {answer}")
 
 
-def _serve(pipe: Connection, library: str, device: str) -> None:
+def _serve(pipe: Connection, serves: type, *given: Any) -> None:
     os.dup2(2, 1)  # standard output is for the table
     with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
         try:
-            runner = Runner(library, device)
+            runner = serves(*given)
         except Exception as error:
             pipe.recv()
             pipe.send(_describe(error))

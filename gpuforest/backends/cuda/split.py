@@ -8,7 +8,6 @@
 Nodes and splits stay on the device. The host reads a few counters per level.
 """
 
-from functools import partial
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -73,16 +72,16 @@ class Grower:
         self, runtime: Runtime, tuning: Tuning, table: Table, target: Target, bag: Bag, rules: Rules
     ) -> None:
         self._runtime, self._tuning, self._rules = runtime, tuning, rules
-        kernels = partial(Kernels, runtime, **_defines(table, bag, rules))
+        defines = _defines(table, bag, rules)
 
         def fused(is_small: bool) -> Fused:
             block = block_for(tuning, runtime.limits, rules, target.n_classes, is_small)
-            defines = {"SPILLS": int(block.n_spill > 0), "MIN_BLOCKS": tuning.medium_blocks}
-            return Fused(kernels("split_medium.cu", **defines), block)
+            own = {"SPILLS": int(block.n_spill > 0), "MIN_BLOCKS": tuning.medium_blocks}
+            return Fused(Kernels(runtime, "split_medium.cu", **defines, **own), block)
 
-        self._tiny = kernels("split_tiny.cu", MIN_BLOCKS=tuning.tiny_blocks)
+        self._tiny = Kernels(runtime, "split_tiny.cu", **defines, MIN_BLOCKS=tuning.tiny_blocks)
         self._small, self._medium = fused(is_small=True), fused(is_small=False)
-        self._large = kernels("split_large.cu")
+        self._large = Kernels(runtime, "split_large.cu", **defines)
         self._has_real_weights = has_real_weights(target, bag)
         n_positions = bag.entries.shape[0]
         n_pooled = table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]

@@ -101,7 +101,10 @@ def test_a_table_larger_than_the_free_memory_is_streamed(free_bytes, max_samples
     model = RandomForestClassifier(4, max_samples=max_samples, oob_score=True, random_state=0)
     on_cpu = clone(model).set_params(device="cpu").fit(X, y)
     monkeypatch.setattr(Runtime, "free_bytes", lambda self: free_bytes)
+    monkeypatch.setattr(Runtime, "timeline", [])
     model.set_params(device="cuda").fit(X, y)
+    n_pieces = [launch[0] for launch in Runtime.timeline].count("assign_codes")
+    assert n_pieces > 1 if max_samples == 2000 else n_pieces == 0
     assert_identical(arrays_of(model), arrays_of(on_cpu))
     assert model.oob_score_ == on_cpu.oob_score_
     np.testing.assert_array_equal(model.predict_proba(X), on_cpu.predict_proba(X))

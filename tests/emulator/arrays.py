@@ -6,25 +6,19 @@ Where a GPU may round otherwise than NumPy, so do they.
 """
 
 import inspect
-import math
 import operator
 import re
 import sys
-import weakref
 from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
 
-from .build import scheduler
-from .cuda import Capacity, Device, current_device, tally
+from .cuda import Device, current_device, tally
 
-GUARD_BYTES = 256  # as in scheduler.cpp
-ALIGNMENT = 256  # as cudaMalloc gives
-DIRT = 0xA5
 # Floats add up in no fixed order, and CuPy takes the maximum of float64 in float32.
 _ATOMIC_DTYPES = (np.int32, np.uint32, np.uint64)
-_UFUNC_METHODS = {
+UFUNC_METHODS = {
     "at": ("add", "subtract", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"),
     "reduce": ("add", "multiply", "maximum", "minimum"),
     "accumulate": ("add", "multiply"),
@@ -37,7 +31,6 @@ _INEXACT = {"sum", "cumsum", "mean", "prod", "dot", "matmul", "einsum", "std", "
 _INEXACT |= {"exp", "exp2", "expm1", "log", "log2", "log1p", "power"}
 # Their first argument is a number or a shape; any other function's is one or more device arrays.
 _CREATING = {"arange", "linspace", "full", "ones", "eye", "identity", "indices"}
-_WITHOUT_ARRAYS = {"finfo", "iinfo", "issubdtype", "isdtype", "result_type", "broadcast_shapes"}
 # Of a contiguous array these touch no memory, and so work whichever GPU is current.
 _VIEWS = {"view", "transpose", "squeeze", "swapaxes", "reshape", "ravel"}
 
@@ -100,8 +93,8 @@ class DeviceArray:
         return np.array(self._cells, order=order)
 
     def set(self, array):
-        if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != _form(self):
-            raise TypeError(f"set needs a NumPy array of shape and type {_form(self)}.")
+        if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != form_of(self):
+            raise TypeError(f"set needs a NumPy array of shape and type {form_of(self)}.")
         _cells_of(self)[...] = array
 
     def __array__(self, dtype=None, copy=None):
@@ -111,7 +104,7 @@ class DeviceArray:
         return stand_in()["array_api_compat.cupy"]
 
     def __array_ufunc__(self, ufunc, method, *inputs, **options):
-        return _apply(ufunc, method, *inputs, **options)
+        return apply_ufunc(ufunc, method, *inputs, **options)
 
     def __array_function__(self, function, types, args, options):
         return getattr(stand_in()["cupy"], function.__name__)(*args, **options)
@@ -127,7 +120,7 @@ class DeviceArray:
         return 2, self._device_id
 
     def __reduce__(self):
-        return array, (self.get(),)
+        return stand_in()["cupy"].array, (self.get(),)
 
     def __repr__(self):
         return f"DeviceArray({self._cells!r})"
@@ -144,7 +137,7 @@ class DeviceArray:
     def __getitem__(self, index):
         index, is_basic = _index_of(index)
         if not is_basic:
-            return _on_device(np.asarray(_cells_of(self)[index], order="C"))
+            return on_device(np.asarray(_cells_of(self)[index], order="C"))
         whole = () if any(x is ... for x in index) else (...,)  # or one cell would be no view
         return DeviceArray(self._cells[*index, *whole], self._device_id)
 
@@ -163,7 +156,7 @@ class DeviceArray:
         return getattr(self, name)
 
 
-def _form(array):
+def form_of(array):
     return array.shape, array.dtype
 
 
@@ -173,29 +166,29 @@ def _cells_of(array):
     return array._cells
 
 
-def _on_device(result):
+def on_device(result):
     """Also a single number, which CuPy returns as an array of no dimensions."""
     if isinstance(result, np.ndarray | np.generic):
         return DeviceArray(np.asarray(result), current_device())
     if isinstance(result, tuple | list):
-        return (list if isinstance(result, list) else tuple)(map(_on_device, result))
+        return (list if isinstance(result, list) else tuple)(map(on_device, result))
     return result
 
 
-def _argument(name, value):
+def as_argument(name, value):
     if isinstance(value, DeviceArray):
         return _cells_of(value)
     if isinstance(value, np.ndarray):
         raise TypeError(f"{name} got a host array, which CuPy would refuse.")
     if isinstance(value, tuple | list):
-        return tuple(_argument(name, item) for item in value)
+        return tuple(as_argument(name, item) for item in value)
     return value
 
 
 def _operand(name, value):
     if not isinstance(value, DeviceArray | np.ndarray | np.number | np.bool_ | int | float):
         raise TypeError(f"{name} got a {type(value).__name__}, which CuPy would refuse.")
-    return _argument(name, value)
+    return as_argument(name, value)
 
 
 def _index_of(index):
@@ -222,9 +215,9 @@ def _rounded_otherwise(result):
     return result
 
 
-def _apply(ufunc, method, *inputs, out=None, **options):
+def apply_ufunc(ufunc, method, *inputs, out=None, **options):
     name, out = ufunc.__name__, out[0] if isinstance(out, tuple) else out
-    if method != "__call__" and name not in _UFUNC_METHODS.get(method, ()):
+    if method != "__call__" and name not in UFUNC_METHODS.get(method, ()):
         raise NotImplementedError(f"CuPy has no {name}.{method}.")
     if method == "at" and inputs[0].dtype not in _ATOMIC_DTYPES:
         raise TypeError(f"CuPy has no exact {name}.at for {inputs[0].dtype}.")
@@ -232,7 +225,7 @@ def _apply(ufunc, method, *inputs, out=None, **options):
         raise TypeError(f"CuPy's {name} takes no {unknown.pop()!r}.")
     if not hasattr(installed_cupy(), name):
         raise TypeError(f"CuPy has no {name}.")
-    cells = [_argument(name, x) if method == "at" else _operand(name, x) for x in inputs]
+    cells = [as_argument(name, x) if method == "at" else _operand(name, x) for x in inputs]
     if name in ("floor_divide", "remainder") and np.result_type(*cells).kind == "f":
         raise TypeError(f"CuPy's {name} of floats rounds otherwise than NumPy's.")
     if out is not None:
@@ -244,23 +237,10 @@ def _apply(ufunc, method, *inputs, out=None, **options):
         result = getattr(ufunc, method)(*cells, **options)
     if name in _INEXACT:
         result = _rounded_otherwise(result)
-    return _on_device(result) if out is None else out
+    return on_device(result) if out is None else out
 
 
-class _Ufunc:
-    def __init__(self, ufunc):
-        self._ufunc, self.__name__ = ufunc, ufunc.__name__
-
-    def __call__(self, *inputs, **options):
-        return _apply(self._ufunc, "__call__", *inputs, **options)
-
-    def __getattr__(self, method):
-        if method not in _UFUNC_METHODS:
-            raise AttributeError(method)
-        return lambda *inputs, **options: _apply(self._ufunc, method, *inputs, **options)
-
-
-def _checked(name, compute, model):
+def checked(name, compute, model):
     """NumPy's `compute` on device arrays, with only the keywords that CuPy's `model` takes."""
     if inspect.isfunction(model):
         signature = inspect.signature(model)
@@ -276,23 +256,23 @@ def _checked(name, compute, model):
         if name not in _CREATING and not isinstance(first, DeviceArray | str):
             raise TypeError(f"{name} got a host array or number, which CuPy would refuse.")
         if name in ("full", "ones", "reshape", "broadcast_to", "tile"):
-            _check_shape(args[name not in _CREATING])
+            check_shape(args[name not in _CREATING])
         if compute is np.ndarray.sort and not first.flags.c_contiguous:
             raise NotImplementedError("CuPy sorts in place only what is contiguous.")
         tally["waits"] += name in _WAITING
         tally["array operations"] += name not in _VIEWS
-        cells = [_argument(name, value) for value in args]
+        cells = [as_argument(name, value) for value in args]
         with np.errstate(all="ignore"):
-            result = compute(*cells, **{k: _argument(name, x) for k, x in options.items()})
+            result = compute(*cells, **{k: as_argument(name, x) for k, x in options.items()})
         if name in _INEXACT:
             result = _rounded_otherwise(result)
-        return first if result is cells[0] else _on_device(result)
+        return first if result is cells[0] else on_device(result)
 
     call.__name__ = name
     return call
 
 
-def _check_shape(shape):
+def check_shape(shape):
     for size in shape if isinstance(shape, tuple | list) else (shape,):
         operator.index(size)
 
@@ -300,7 +280,7 @@ def _check_shape(shape):
 def _method(name):
     if name in ("item", "tolist", "tobytes"):
         return lambda self: getattr(self.get(), name)()
-    method = _checked(name, getattr(np.ndarray, name), getattr(installed_cupy().ndarray, name))
+    method = checked(name, getattr(np.ndarray, name), getattr(installed_cupy().ndarray, name))
 
     def view(self, *args, **options):
         with self.device if self._cells.flags.c_contiguous else Device():
@@ -319,10 +299,12 @@ def _add_operators():
     plain |= {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
     methods = {}
     for name, f in (binary | plain).items():
-        methods[name] = lambda *operands, f=f: _apply(f, "__call__", *operands)
+        methods[name] = lambda *operands, f=f: apply_ufunc(f, "__call__", *operands)
     for name, f in binary.items():
-        methods[f"r{name}"] = lambda self, other, f=f: _apply(f, "__call__", other, self)
-        methods[f"i{name}"] = lambda self, other, f=f: _apply(f, "__call__", self, other, out=self)
+        methods[f"r{name}"] = lambda self, other, f=f: apply_ufunc(f, "__call__", other, self)
+        methods[f"i{name}"] = lambda self, other, f=f: apply_ufunc(
+            f, "__call__", self, other, out=self
+        )
     for kind in (bool, int, float):
         methods[kind.__name__] = lambda self, kind=kind: kind(self.get())
     for name, method in methods.items():
@@ -330,72 +312,3 @@ def _add_operators():
 
 
 _add_operators()
-
-
-def empty(shape, dtype=float, order="C"):
-    """Return dirty memory, between guard bytes that are checked after every launch."""
-    _check_shape(shape)
-    dtype = np.dtype(dtype)
-    n_bytes = int(math.prod(shape) if np.iterable(shape) else shape) * dtype.itemsize
-    memory = np.full(n_bytes + 2 * GUARD_BYTES + ALIGNMENT, DIRT, np.uint8)
-    if Capacity.current is not None:
-        Capacity.current.take(n_bytes, memory)
-    address = memory.ctypes.data
-    offset = GUARD_BYTES + -address % ALIGNMENT
-    scheduler().emulator_guard(address + offset, n_bytes)
-    weakref.finalize(memory, scheduler().emulator_release, address + offset)
-    return _on_device(np.ndarray(shape, dtype, memory, offset, order=order))
-
-
-def empty_like(prototype, dtype=None):
-    return empty(*_form(prototype)) if dtype is None else empty(prototype.shape, dtype)
-
-
-def zeros(shape, dtype=float, order="C"):
-    result = empty(shape, dtype, order)
-    result.fill(0)
-    return result
-
-
-def array(values, dtype=None, copy=True, order="K"):
-    if hasattr(values, "__cuda_array_interface__"):
-        values = values.__cuda_array_interface__["array"]
-        cells = np.asarray(values._cells, dtype, order)
-        if cells is values._cells and values._device_id == current_device() and not copy:
-            return values
-    elif isinstance(values, tuple | list) and values and isinstance(values[0], DeviceArray):
-        cells = np.asarray(_argument("array", values), dtype, order)
-    else:
-        cells = np.asarray(values, dtype, order)
-    if cells.dtype.kind not in "biufc":
-        raise TypeError(f"CuPy has no arrays of {cells.dtype}.")
-    result = empty(*_form(cells), "F" if np.isfortran(cells) else "C")
-    result.set(cells)
-    return result
-
-
-def asarray(values, dtype=None, order=None):
-    return array(values, dtype, copy=False, order=order or "K")
-
-
-def asnumpy(values):
-    return values.get() if isinstance(values, DeviceArray) else np.asarray(values)
-
-
-def from_dlpack(values):
-    return values.__dlpack__()
-
-
-def members():
-    """The names at the top of CuPy that NumPy has too, and those above."""
-    found, cupy = {}, installed_cupy()
-    for name in (name for name in set(dir(cupy)) & set(dir(np)) if not name.startswith("_")):
-        member = vars(np).get(name)
-        if isinstance(member, np.ufunc):
-            found[name] = _Ufunc(member)
-        elif name in _WITHOUT_ARRAYS or isinstance(member, type | float):
-            found[name] = member
-        elif callable(member):
-            found[name] = _checked(name, member, getattr(cupy, name))
-    own = empty, empty_like, zeros, array, asarray, asnumpy, from_dlpack
-    return found | {x.__name__: x for x in own} | {"ndarray": DeviceArray, "newaxis": None}

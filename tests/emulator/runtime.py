@@ -14,7 +14,7 @@ from gpuforest.backends.cuda import launch
 from gpuforest.backends.cuda.runtime import Runtime
 from gpuforest.engine import devices
 
-from . import arrays, cuda
+from . import cuda, namespace
 
 _COMPAT = "array_api_compat.cupy"
 _compiled = {}  # apart from those of a real GPU, which has the same name
@@ -56,7 +56,7 @@ def modules():
     """The stand-in, and a copy of array_api_compat's real wrapper around it."""
     cupy = ModuleType("cupy")
     vars(cupy).update(
-        arrays.members(),
+        namespace.members(),
         cuda=cuda,
         RawModule=cuda.RawModule,
         get_default_memory_pool=cuda.MemoryPool,

@@ -30,7 +30,12 @@ _ROUNDING = 64 * np.finfo(np.float64).eps  # of the predictions; a smaller effec
 
 @dataclass(frozen=True)
 class InteractionStrength:
-    """H² and the size of the effect. With several outputs, those have a last axis of outputs."""
+    """What `interaction_strength` finds: H² and the size of the effect.
+
+    `overall` and `overall_rms` are for each of `features` (`feature_names`) against the rest, and
+    `pairwise` and `pairwise_rms` for `pairs` (`pair_names`). With several outputs, those four have
+    a last axis of outputs.
+    """
 
     features: Array  # (n,) columns of X
     feature_names: Array | None  # (n,); None unless the model knows names

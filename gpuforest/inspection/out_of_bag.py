@@ -98,7 +98,9 @@ def oob_permutation_importance(
     """Shuffle each feature among each tree's out-of-bag rows, and measure what the tree loses.
 
     X and y are the training data. Without a `random_state`, the shuffles follow from the model's
-    own seed, so one model always gives one result.
+    own seed, so one model always gives one result. That has `importances` for each feature and
+    tree, and their `importances_mean`, `importances_std`, `standard_errors` and `z_scores`; for a
+    classifier also `class_importances`.
     """
     data = _with_rows_out_of_bag(model, X, y)
     seed = model._fitted.seed if random_state is None else seed_of(random_state)

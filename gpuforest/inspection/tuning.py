@@ -40,7 +40,8 @@ def tune_max_features(
     """Grow the model's forest once for each candidate, on one encoding and the same bootstraps.
 
     `candidates` are values of `max_features`. By default they are the model's own, halved and
-    doubled up to three times. The model need not be fitted, and is left as it is.
+    doubled up to three times. The model need not be fitted, and is left as it is. The result has
+    the `candidates` as numbers of features, their out-of-bag `errors`, and the `best` of them.
     """
     tuned = _checked_clone(model)
     setup = tuned._set_up(X, y, sample_weight, groups)

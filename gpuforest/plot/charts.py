@@ -42,7 +42,7 @@ def importances(
     max_features: int | None = 20,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the most important features, by their fall in impurity.
+    """Draw the `max_features` most important features, by their fall in impurity.
 
     Given the training data, draw `oob_permutation_importance` with its standard errors instead.
     """
@@ -92,7 +92,8 @@ def shap_summary(
     """Draw a dot for each row and feature at its SHAP value, coloured by the feature's value.
 
     `output` is a class, or the index of a target. By default it is the second of two classes,
-    while more classes or targets get a bar each for their mean absolute values.
+    while more classes or targets get a bar each for their mean absolute values. The picture has the
+    `max_features` that matter most, on a sample of `max_rows` rows. None lifts either limit.
     """
     check_limits(1, max_features=max_features, max_rows=max_rows)
     sample, schema = sample_of(model, X, max_rows), schema_of(model)

@@ -25,8 +25,9 @@ def export_text(
     """A tree, or tree `index` of an ensemble, with a line for each node.
 
     Thresholds are exact. Given a table `X`, they are cut to the digits that its rows need.
-    A large tree shows the nodes with the most rows: "auto" is 100 leaves, or all that are within
-    `max_depth` if that is given. A set of categories names `max_levels`. None lifts a limit.
+    A large tree shows the nodes with the most rows, up to `max_leaves` ends: "auto" is 100, or all
+    that are within `max_depth` if that is given. A set of categories names `max_levels`. None lifts
+    a limit.
     """
     title, nodes = chosen_nodes(model, index, X, max_depth, max_leaves, max_levels, 100)
     last_child = {node.parent: place for place, node in enumerate(nodes)}

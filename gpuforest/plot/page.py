@@ -28,7 +28,7 @@ def report(
 
     With the training data it has out-of-bag measures, and with other rows their scores. Sections
     that do not apply are listed with the reason. On large data or forests, a section uses a sample
-    of the rows or the first trees, and says so.
+    of the rows or the first trees, and says so. The `title` is by default the model's class.
     """
     description = describe(model)
     subject = subject_of(model, description, X, y)

@@ -48,6 +48,7 @@ def decision_surface(
 
     Other features stay at their median in X, or their most common level. With y, up to `max_rows`
     rows are drawn on top. An isolation forest shows its anomaly score and the line at its offset.
+    The model predicts a grid of up to `resolution` points a side.
     """
     check_limits(2, resolution=resolution, max_rows=max_rows)
     sample, schema, classes = sample_of(model, X, max_rows), schema_of(model), class_names(model)

@@ -74,7 +74,8 @@ def matrix_for(
 ) -> Array:
     """X as the float matrix that a model with this schema reads.
 
-    Columns count by position. `columns.check_column_names` compares their names.
+    Columns count by position. `columns.check_column_names` compares their names. Errors call the
+    model `owner`. With `allows_view`, a large array may be converted only as it is read.
     """
     source = open_source(X)
     check_column_count(source.shape[1], schema.n_features, owner)

@@ -190,7 +190,7 @@ class HoughForest(_FittedAttributes, BaseEstimator):
         return mean_prediction(self._walker(X), self._trees, X)
 
     def vote_map(self, image: Any, smooth: bool = True) -> Array:
-        """The (height, width) votes for a centre at each pixel, from every patch that fits.
+        """The (height, width) votes for a centre at each pixel, from every patch in the image.
 
         A patch has votes worth its chance of being object. `smooth` applies a 3 x 3 Gaussian.
         """
@@ -202,7 +202,10 @@ class HoughForest(_FittedAttributes, BaseEstimator):
     def vote_map_of_patches(
         self, X: Any, positions: Any, shape: tuple[int, int], smooth: bool = True
     ) -> Array:
-        """Like `vote_map`, from only these patches, centred at (n, 2) positions in that shape."""
+        """Like `vote_map`, from only these patches, centred at (n, 2) positions in that shape.
+
+        `smooth` applies the same Gaussian.
+        """
         X, positions = self._rows(X), read_points(positions, "positions")
         _check("shape", shape, Values(("a (height, width)",), _PAIR.accepts))
         if len(positions) != len(X):

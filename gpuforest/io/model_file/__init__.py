@@ -1,4 +1,4 @@
-"""A fitted model as one file of arrays and JSON. docs/saving.md describes the format.
+"""A fitted model as one file of arrays and JSON. docs/model-format.md describes it.
 
 container   the bytes: arrays and one JSON document, with a checksum
 forms       how a value is written and read back, and the ways to build a form of others

@@ -1,7 +1,7 @@
 """Every estimator that a file can hold, and the names that its fitted attributes have there.
 
 The keys of these tables are the format, and never change. If an attribute is renamed in the code,
-only its `Field` follows. docs/saving.md says how to add an estimator.
+only its `Field` follows. docs/model-format.md says how to add an estimator.
 """
 
 from typing import Any

@@ -9,8 +9,9 @@ import pyarrow as pa
 from sklearn.base import is_classifier, is_regressor
 
 from gpuforest.cli.messages import listed, note, say, say_table
-from gpuforest.cli.model import SMALL_PREDICT, SavedModel, sparing_kernels
+from gpuforest.cli.model import SavedModel
 from gpuforest.cli.reading import Reading
+from gpuforest.cli.small_jobs import sparing_kernels_in_predict
 from gpuforest.cli.target import as_numpy, labelled_rows, plain
 from gpuforest.inspection.wording import counted
 from gpuforest.tables.schema import BOOLEAN, CATEGORY, NUMBER, Column
@@ -35,7 +36,7 @@ def evaluate(
             if not len(rows.table):
                 break
             actual = plain(rows.conform(target, tally.column).values)
-            with sparing_kernels(estimator, rows.n_so_far, SMALL_PREDICT):
+            with sparing_kernels_in_predict(estimator, rows.n_so_far):
                 predicted = estimator.predict(X)
             if (kept := labelled_rows(rows, target, actual, drops_unlabelled)) is not None:
                 actual, predicted = actual.filter(kept), predicted[as_numpy(kept)]

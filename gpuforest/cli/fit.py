@@ -1,6 +1,5 @@
 """`gpuforest fit`."""
 
-import math
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
@@ -14,9 +13,10 @@ import pyarrow.compute as pc
 from gpuforest.cli.estimators import Family, build, check_names, find_family
 from gpuforest.cli.info import check_device
 from gpuforest.cli.messages import listed, quoted, say, say_table
-from gpuforest.cli.model import SMALL_FIT, Notes, save_model, sparing_kernels
+from gpuforest.cli.model import Notes, save_model
 from gpuforest.cli.output import check_output
 from gpuforest.cli.reading import Reading
+from gpuforest.cli.small_jobs import sparing_kernels_in_fit
 from gpuforest.cli.target import CLASSIFICATION
 from gpuforest.cli.training import Roles, Training, read_training
 from gpuforest.inspection.description import kind_name
@@ -49,10 +49,7 @@ def fit(
     weights = {} if training.weights is None else {"sample_weight": training.weights}
     start = perf_counter()
     # Boosting prints its progress.
-    with (
-        redirect_stdout(sys.stderr),
-        sparing_kernels(model, math.prod(training.X.shape), SMALL_FIT),
-    ):
+    with redirect_stdout(sys.stderr), sparing_kernels_in_fit(model, training.X, training.y):
         model.fit(training.X, training.y, **weights)
     seconds = perf_counter() - start
     if "verbose" in settings and "verbose" not in parameters:

@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,14 +19,11 @@ from gpuforest.cli.messages import note, quoted
 from gpuforest.cli.reading import Reading
 from gpuforest.cli.sources import Source, check_is_file
 from gpuforest.cli.target import plain
-from gpuforest.engine.devices import without_kernels
 from gpuforest.inspection.wording import counted
 from gpuforest.io.model_file import read_notes
 from gpuforest.tables.schema import LEVEL_KINDS, NUMBER, Column, schema_of
 
 _NOTES_KEY = "command_line"
-SMALL_FIT = 1_000_000  # cells x trees
-SMALL_PREDICT = 3_000_000  # rows x trees
 
 
 class Notes(NamedTuple):
@@ -40,15 +37,6 @@ class Notes(NamedTuple):
 
 def save_model(model: Any, path: Path, notes: Notes) -> None:
     gpuforest.save(model, path, notes={_NOTES_KEY: notes._asdict()})
-
-
-def sparing_kernels(model: Any, size: int, most_work: int) -> AbstractContextManager[None]:
-    """A command runs once, so array code ends a small job before the kernels would have loaded.
-
-    The work is `size` times the trees. The result is the same either way.
-    """
-    is_small = size * getattr(model, "n_estimators", 1) <= most_work
-    return without_kernels() if is_small else nullcontext()
 
 
 class SavedModel:

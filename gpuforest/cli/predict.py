@@ -11,10 +11,11 @@ from sklearn.base import is_classifier, is_outlier_detector
 
 from gpuforest.cli.estimators import check_answers
 from gpuforest.cli.messages import note, quoted
-from gpuforest.cli.model import SMALL_PREDICT, ModelInput, SavedModel, sparing_kernels
+from gpuforest.cli.model import ModelInput, SavedModel
 from gpuforest.cli.numbers import SPACES
 from gpuforest.cli.output import write_tables
 from gpuforest.cli.reading import Reading
+from gpuforest.cli.small_jobs import sparing_kernels_in_predict
 from gpuforest.cli.text_source import TextSource
 from gpuforest.estimators.faces import Classifier
 from gpuforest.inspection.wording import counted
@@ -50,7 +51,7 @@ def _tables(
         kept = [(name, rows.table[name]) for name in keep]
         if isinstance(given.source, TextSource):
             kept = [(name, _trimmed(values)) for name, values in kept]
-        with sparing_kernels(estimator, rows.n_so_far, SMALL_PREDICT):
+        with sparing_kernels_in_predict(estimator, rows.n_so_far):
             predictions = _predictions(estimator, X, with_probabilities)
         names, columns = zip(*kept, *predictions, strict=True)
         if repeated := [name for name, _ in predictions if name in keep]:

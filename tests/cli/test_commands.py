@@ -384,9 +384,30 @@ def test_a_small_file_needs_no_numba_and_a_larger_one_uses_it(run, table, monkey
     run("predict model data.csv --proba")
     run("evaluate model data.csv")
     assert not opened.called
-    monkeypatch.setattr("gpuforest.cli.predict.SMALL_PREDICT", 5)
+    monkeypatch.setattr("gpuforest.cli.small_jobs._SMALL_PREDICT", 5)
     run("predict model data.csv")
     assert opened.called
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-t id --task classification --estimator GradientBoosting --trees 4",
+        "-t y --drop id --estimator AdaBoost --trees 400",
+        "-t y --estimator Bagging --param estimator=ExtraTreesClassifier(n_estimators=200)",
+    ],
+)
+def test_many_trees_on_a_small_file_are_no_small_job(options, fail, table, monkeypatch):
+    opening = Mock(side_effect=ValueError("the kernels"))
+    monkeypatch.setattr("gpuforest.backends.numba.backend.NumbaBackend", opening)
+    write(table.assign(id=np.arange(len(table)) // 2))
+    assert "the kernels" in fail(f"fit data.csv -o model {options}")
+
+
+@pytest.mark.parametrize("count", ["ten", "none", "[1,2]"])
+def test_a_number_of_trees_that_is_no_count_is_named(count, fail, table):
+    command = f"fit data.csv -t y --drop id -o model --param n_estimators={count}"
+    assert "'n_estimators' parameter" in fail(command)
 
 
 def test_bench_scores_each_backend_beside_scikit_learn(run, table):

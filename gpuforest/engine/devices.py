@@ -25,6 +25,7 @@ _GPU_FIT_SIZE = 100_000
 _GPU_PREDICT_SIZE = 100_000
 _THREADED_FIT_CELLS = 100_000
 _THREADED_PREDICT_SIZE = 50_000
+_COST_OF_A_STORED_CELL = 8  # in cells of a dense table; its rows and columns count as cells too
 
 _INSTALL_HINT = (
     "It needs an NVIDIA driver, and CuPy for that driver's CUDA version: install gpuforest with "
@@ -38,9 +39,11 @@ def fit_backend(
     device: str, backend: str, n_jobs: int | None, X: Array, n_trees: int, is_exact: bool = False
 ) -> Backend:
     """The backend that grows `n_trees` on a matrix. Exact splits have kernels on the CPU only."""
-    size = X.shape[0] * n_trees
-    gpu = _choose_gpu(device, X, size >= _GPU_FIT_SIZE and not is_exact)
-    return _open(gpu, backend, n_jobs, _useful_threads(size * X.shape[1] / _THREADED_FIT_CELLS))
+    gpu = _choose_gpu(device, X, X.shape[0] * n_trees >= _GPU_FIT_SIZE and not is_exact)
+    n_cells = X.shape[0] * X.shape[1]
+    if is_scipy_sparse(X):
+        n_cells = min(n_cells, _COST_OF_A_STORED_CELL * (X.nnz + sum(X.shape)))
+    return _open(gpu, backend, n_jobs, _useful_threads(n_cells * n_trees / _THREADED_FIT_CELLS))
 
 
 def predict_backend(

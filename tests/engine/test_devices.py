@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
+from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.cuda.histograms import histogram_words
 from gpuforest.core.criteria import GINI
 from gpuforest.core.records import Rules
@@ -53,6 +54,22 @@ def test_a_small_job_gets_few_of_many_threads():
         return devices.fit_backend("cpu", "array", 16, table, 100).workers.n_threads
 
     assert [n_threads(n_rows) for n_rows in (10, 200, 1000, 100_000)] == [0, 2, 5, 16]
+
+
+def test_the_zeros_of_a_sparse_table_are_no_work():
+    def n_threads(n_rows):
+        return devices.fit_backend(
+            "cpu", "array", 16, eye_array(n_rows).tocsr(), 2
+        ).workers.n_threads
+
+    assert [n_threads(n_rows) for n_rows in (1000, 1_000_000)] == [0, 16]
+
+
+def test_small_blocks_of_a_sparse_table_are_encoded_without_threads(monkeypatch):
+    table, backend = csr_array(np.tri(40)), ArrayBackend(2)
+    monkeypatch.setattr(backend.workers, "map", pytest.fail)
+    found = backend.encode(table, 256)
+    assert found.lowest.tolist() == [1] + [0, 1] * 39
 
 
 def test_a_histogram_too_large_for_the_kernels_is_refused():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,8 @@ from gpuforest.core.shap import Paths, Traced
 from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse
 from gpuforest.core.trials import Scoring, Trial
 from gpuforest.core.view import MatrixView
+
+_THREADED_BLOCK_CELLS = 2**16
 
 
 class ArrayBackend:
@@ -102,7 +105,15 @@ class ArrayBackend:
     def encode(self, X: Array, max_codes: int) -> Table:
         if not is_scipy_sparse(X):
             return self.encode_dense(X, max_codes)
-        table = encode_sparse(X, lambda block: self.encode_dense(block, max_codes), self.to_host)
+        # There are dozens of blocks, and most are encoded before a thread would have started.
+        threadless = copy(self)
+        threadless.workers = Workers(0)
+
+        def encode_block(block: Array) -> Table:
+            encoder = threadless if block.size < _THREADED_BLOCK_CELLS else self
+            return encoder.encode_dense(block, max_codes)
+
+        table = encode_sparse(X, encode_block, self.to_host)
         return Table(*map(self.to_device, table[:4]))
 
     def encode_dense(self, X: Array, max_codes: int) -> Table:

@@ -10,6 +10,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from gpuforest.core.elementwise import Array
 from gpuforest.engine.target import unit_of
 from gpuforest.tables.arrays import device_of, namespace_of, on_host
+from gpuforest.tables.cells import is_null
 from gpuforest.tables.labels import classes_of, likeliest_labels
 from gpuforest.tables.vectors import as_values, as_weight_values, comparable
 
@@ -55,6 +56,10 @@ def accuracy(y: Any, predicted: Array, sample_weight: Any = None) -> float:
         kinds = {y.dtype.kind, predicted.dtype.kind}
         if kinds <= set("biu") or (_is_text(y) and _is_text(predicted[:1])):
             return float(np.mean(y == predicted))
+    if y.dtype.kind == "O" and not _is_text(y.ravel()):
+        gaps = np.argwhere(np.vectorize(is_null, otypes=[bool])(np.atleast_1d(y)))
+        if len(gaps):
+            raise ValueError(f"y has no class in row {gaps[0, 0]}. Drop or correct that row.")
     return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
 

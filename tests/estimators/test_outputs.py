@@ -100,3 +100,12 @@ def test_a_frame_of_labels_comes_back_as_numbers_that_can_be_scored(dtypes):
 def test_labels_that_are_python_numbers_can_be_scored():
     rows, y = [[0], [1]], np.array([7, -2], dtype=object)
     assert DecisionTreeClassifier().fit(rows, y).score(rows, y) == 1
+
+
+@pytest.mark.parametrize("dtype", ["string", "category", object])
+@pytest.mark.parametrize("weights", [None, [1, 2, 3]])
+def test_a_missing_class_in_a_score_is_named_by_its_row(dtype, weights):
+    rows = [[0], [1], [2]]
+    model = DecisionTreeClassifier(backend="array").fit(rows, ["a", "b", "a"])
+    with pytest.raises(ValueError, match="no class in row 1"):
+        model.score(rows, pd.Series(["a", None, "a"], dtype=dtype), weights)

@@ -27,18 +27,18 @@ MODELS = {
 }
 SPARSE_FILES = "*.npz"  # in a suite, each such file in --data
 
+WITH_TARGETS = (
+    "binary:1000000",
+    "covertype",
+    "covertype,max_features=None",
+    "regression:1000000",
+    "binary:20000",
+    "binary:1000000,model=extra_trees",
+)
+LARGEST = ("binary:10000000", "binary:10000000,model=isolation")
 SUITES = {
     "cpu": ("binary:1000000", "multiclass:200000", "regression:200000", "covertype"),
-    "gpu": (
-        "binary:1000000",
-        "covertype",
-        "covertype,max_features=None",
-        "regression:1000000",
-        "binary:20000",
-        "binary:1000000,model=extra_trees",
-        "binary:10000000,model=isolation",
-        "binary:10000000",
-    ),
+    "gpu": (*WITH_TARGETS, *reversed(LARGEST)),
     "shapes": (
         "wide:20000",
         "many_classes:100000",

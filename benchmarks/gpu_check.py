@@ -37,6 +37,7 @@ from typing import NamedTuple
 
 import psutil
 
+from benchmarks.cases import LARGEST, WITH_TARGETS
 from benchmarks.libraries import default_libraries
 from benchmarks.options import existing_folder
 
@@ -44,15 +45,6 @@ ROOT = Path(__file__).parents[1]
 SIDE_BY_SIDE = ("tests", "memcheck", "racecheck", "prepare", "compile")  # these time nothing
 EVERY_KERNEL = "tests/backends/test_every_kernel.py"
 ALONE = "scratch_is_returned or return_their_device"
-WITH_TARGETS = (
-    "binary:1000000",
-    "covertype",
-    "covertype,max_features=None",
-    "regression:1000000",
-    "binary:20000",
-    "binary:1000000,model=extra_trees",
-)
-LARGEST = ("binary:10000000", "binary:10000000,model=isolation")
 AT_EQUAL_DEPTH = ("binary:1000000,max_depth=16", "covertype,max_depth=16")
 
 

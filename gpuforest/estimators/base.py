@@ -186,6 +186,26 @@ class TreeEnsemble(TreeModel):
         return Start(earlier, earlier.seed, range(n_trees, self.n_estimators), due)
 
 
+class SequenceOfMembers:
+    """An ensemble as the sequence of its `estimators_`."""
+
+    @property
+    def estimators_(self) -> Any:
+        raise NotImplementedError
+
+    def __bool__(self) -> bool:
+        return True  # or `model or default` would ask an unfitted model for its length
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+
 class Start(NamedTuple):
     earlier: Fitted | None
     seed: int

@@ -15,7 +15,7 @@ from gpuforest.core.forest import Forest
 from gpuforest.core.records import ROW_MASK
 from gpuforest.engine.edit import some_trees
 from gpuforest.engine.sampling import AllRows, Bootstrap, GroupBootstrap, RowSampler, draw_rows
-from gpuforest.estimators.base import Start, TreeEnsemble
+from gpuforest.estimators.base import SequenceOfMembers, Start, TreeEnsemble
 from gpuforest.estimators.tree import SingleTree
 
 
@@ -66,7 +66,7 @@ class _Stages:
 
 
 @dataclass(eq=False, repr=False)
-class EnsembleOfMembers(_Stages, TreeEnsemble, ABC):
+class EnsembleOfMembers(_Stages, SequenceOfMembers, TreeEnsemble, ABC):
     """An ensemble that can show each of its trees as an estimator."""
 
     @property
@@ -86,17 +86,8 @@ class EnsembleOfMembers(_Stages, TreeEnsemble, ABC):
         """The rows that each tree drew, in rising order and as often as it drew them."""
         return [stage.draws.of_tree(key) for _, stage, key in self._trees()]
 
-    def __bool__(self) -> bool:
-        return True  # or `model or default` would ask an unfitted model for its length
-
     def __len__(self) -> int:
-        return self._forest.n_trees
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[SingleTree]:
-        return iter(self.estimators_)
+        return self._forest.n_trees  # without making the members
 
     @abstractmethod
     def _wrapped(self, member: SingleTree, tree: Forest, stage: Stage, key: Array) -> SingleTree:

@@ -23,7 +23,7 @@ from gpuforest.engine.combine import total_prediction
 from gpuforest.engine.predict import find_leaves
 from gpuforest.engine.rounds import joined
 from gpuforest.estimators import tree
-from gpuforest.estimators.base import Start, Step, TreeModel, other_data_error
+from gpuforest.estimators.base import SequenceOfMembers, Start, Step, TreeModel, other_data_error
 from gpuforest.estimators.cloned_members import as_any_table, reads_text
 from gpuforest.estimators.parameters import NONE, PARAMETERS, Parameter, Values
 from gpuforest.estimators.training import Training, check_row_count, classification, regression
@@ -67,8 +67,8 @@ class FitInput(NamedTuple):
     attributes: dict[str, Any]
 
 
-class MetaEnsemble(MetaEstimatorMixin, TreeModel):
-    """A sequence of its `estimators_`."""
+class MetaEnsemble(MetaEstimatorMixin, SequenceOfMembers, TreeModel):
+    """An ensemble that fits a base estimator, or a kind of tree, over and over."""
 
     @property
     def estimators_(self) -> Any:
@@ -76,18 +76,6 @@ class MetaEnsemble(MetaEstimatorMixin, TreeModel):
         forest = self._forest
         members = self._members() if forest is None else forest.cached("members", self._members)
         return members.copy()
-
-    def __bool__(self) -> bool:
-        return True  # or `if model:` would ask for the length, which needs a fit
-
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
 
     @property
     def _classifies(self) -> bool:

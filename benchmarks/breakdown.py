@@ -21,6 +21,7 @@ from benchmarks.datasets import Dataset, load_dataset, prepare_datasets
 from benchmarks.files import list_files
 from benchmarks.libraries import Job, fit_gpuforest
 from benchmarks.options import existing_folder, positive_integer
+from gpuforest.backends.cuda import predict
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.runtime import Runtime
 from gpuforest.backends.cuda.split import Grower
@@ -35,9 +36,9 @@ STEPS = {
         "assemble",
         "summarise_leaves",
         "join",
-        "prepare",
-        "add_leaves",
+        "walker",
     ),
+    predict: ("walk",),
     Grower: ("split_level", "splits"),
 }
 

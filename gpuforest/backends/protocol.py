@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from gpuforest.backends.array.primitives import Segments
 from gpuforest.backends.array.proposals import Screen
@@ -17,6 +17,15 @@ from gpuforest.core.records import Bag, Draws, Level, Room, Rules, Splits, Table
 from gpuforest.core.shap import Paths, Traced
 from gpuforest.core.sparse import SparseMatrix
 from gpuforest.core.trials import Scoring, Trial
+
+
+class Walker(NamedTuple):
+    """A forest, laid out for one backend. The functions of these names in `array` specify it."""
+
+    find_leaves: Callable[[Array], Array]
+    add_leaves: Callable[[Array, slice, Array | None, Array], None]
+    trial_leaves: Callable[[Array, Trial], Array]
+    shuffled_losses: Callable[[Array, Trial, Array, Scoring], Array]
 
 
 class Grower(Protocol):
@@ -133,23 +142,8 @@ class Backend(Protocol):
     def join(self, batches: list[Forest]) -> Forest:
         """The trees of kept batches as one forest."""
 
-    def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
-        """The forest in the form in which this backend walks rows like those of `X`.
-
-        `find_leaves` needs one that `numbers_leaves`.
-        """
-
-    def trial_leaves(self, prepared: Any, X: Array, trial: Trial) -> Array: ...
-
-    def shuffled_losses(
-        self, prepared: Any, X: Array, trial: Trial, shifts: Array, scoring: Scoring
-    ) -> Array: ...
-
-    def find_leaves(self, prepared: Any, X: Array) -> Array: ...
-
-    def add_leaves(
-        self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
-    ) -> None: ...
+    def walker(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Walker:
+        """For rows like those of `X`. To find leaves, it must be one that `numbers_leaves`."""
 
     def trace_paths(self, group: Forest, factor: Array, traced: Traced) -> None:
         """For trees and arrays on the host."""

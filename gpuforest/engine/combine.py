@@ -17,12 +17,12 @@ _SORTED_AT_ONCE = 2**24
 
 def total_prediction(backend: Backend, forest: Forest, X: Array, parts: Sequence[slice]) -> Array:
     """What each run of trees adds up to, side by side: (n_rows, n_parts * n_outputs) float64."""
-    xp, prepared = backend.xp, backend.prepare(forest, X)
+    xp, walker = backend.xp, backend.walker(forest, X)
 
     def predict(chunk: Array) -> Array:
         totals = [xp.zeros((chunk.shape[0], forest.n_outputs), dtype=xp.float64) for _ in parts]
         for trees, sums in zip(parts, totals, strict=True):
-            backend.add_leaves(prepared, chunk, trees, None, sums)
+            walker.add_leaves(chunk, trees, None, sums)
         return totals[0] if len(totals) == 1 else xp.concat(totals, axis=1)
 
     return in_chunks(backend, forest, X, predict, len(parts) * forest.n_outputs, "float64")
@@ -52,7 +52,7 @@ def weighted_votes(forest: Forest, says: Array) -> Forest:
 
 def median_prediction(backend: Backend, forest: Forest, X: Array, says: Array) -> Array:
     """The median of what the trees predict, weighted by their host `says`: (n_rows, 1) float64."""
-    xp, prepared = backend.xp, backend.prepare(forest, X, numbers_leaves=True)
+    xp, walker = backend.xp, backend.walker(forest, X, numbers_leaves=True)
     # Ranks sort faster than values with their says beside them.
     means = forest.on_host().leaves.mean
     rising = np.argsort(means, stable=True)
@@ -63,7 +63,7 @@ def median_prediction(backend: Backend, forest: Forest, X: Array, says: Array) -
         first_leaf, rank_of, mean_of, say_of = map(backend.to_device, tables)
         medians = xp.empty((chunk.shape[0], 1), dtype=xp.float64)
         for rows in runs(chunk.shape[0], _SORTED_AT_ONCE // forest.n_trees):
-            leaves = backend.find_leaves(prepared, chunk[rows, :]) + first_leaf
+            leaves = walker.find_leaves(chunk[rows, :]) + first_leaf
             ranks = xp.sort(_look_up(rank_of, leaves), axis=1, stable=False)
             medians[rows, 0] = xp.take(mean_of, weighted_median(ranks, _look_up(say_of, ranks)))
         return medians

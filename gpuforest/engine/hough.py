@@ -117,7 +117,7 @@ def votes_of_image(
     if min(n_lines, n_across) < 1:
         return np.zeros((height, width))
     reader = _reading_in_place(forest, patch_shape, width)
-    prepared = backend.prepare(reader, image)
+    walker = backend.walker(reader, image)
     with backend.scratch():
         box = _Box(backend, forest, ballots, (height, width))
         pixels = backend.to_device(np.ascontiguousarray(image).reshape(-1))
@@ -130,7 +130,7 @@ def votes_of_image(
                 shape = (n_taken - 1) * width + n_across, reader.n_features
                 patches = Windows(pixels[top * width * n_channels :], n_channels, shape)
                 fits = true_places(xp.arange(shape[0]) % width < n_across)
-                leaves = xp.take(backend.find_leaves(prepared, patches), fits, axis=0)
+                leaves = xp.take(walker.find_leaves(patches), fits, axis=0)
                 row, column = top + fits // width, fits % width
                 box.add(sums, leaves, row + patch_shape[0] // 2, column + patch_shape[1] // 2)
             return sums

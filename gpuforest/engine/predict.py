@@ -1,7 +1,6 @@
 """What a forest says about rows. Results are where X is: on the host or on its device."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -28,11 +27,11 @@ def mean_prediction(backend: Backend, forest: Forest, X: Array) -> Array:
         with backend.scratch(leaves_arrays=True):
             sums /= float(forest.n_trees)
         return sums
-    prepared = backend.prepare(forest, X)
+    walker = backend.walker(forest, X)
 
     def predict(chunk: Array) -> Array:
         sums = backend.xp.zeros((chunk.shape[0], forest.n_outputs), dtype=backend.xp.float64)
-        backend.add_leaves(prepared, chunk, slice(0, forest.n_trees), None, sums)
+        walker.add_leaves(chunk, slice(0, forest.n_trees), None, sums)
         sums /= float(forest.n_trees)
         return sums
 
@@ -51,7 +50,7 @@ def find_leaves(backend: Backend, forest: Forest, X: Array) -> Array:
 
 
 def _find_leaves(backend: Backend, forest: Forest, X: Array) -> Array:
-    step = partial(backend.find_leaves, backend.prepare(forest, X, numbers_leaves=True))
+    step = backend.walker(forest, X, numbers_leaves=True).find_leaves
     return in_chunks(backend, forest, X, step, forest.n_trees, "int32")
 
 
@@ -80,10 +79,10 @@ def out_of_bag_prediction(
 
 
 def _has_room_for_rows(backend: Backend, forest: Forest, X: Array) -> bool:
-    """Whether X, and the sums and counts of all its rows, fit beside the prepared forest."""
+    """Whether X, and the sums and counts of all its rows, fit beside the laid-out forest."""
     if backend.device_name == "cpu":
         return True
-    backend.prepare(forest, X)
+    backend.walker(forest, X)
     n_copies = is_on_host(X) + (isinstance(X, np.ndarray) and np.isfortran(X))
     n_counts = min(forest.n_trees, max(1, _COUNTS_AT_ONCE // X.shape[0]))
     per_row = n_copies * row_bytes(X) + 8 * forest.n_outputs + 16 + 9 * n_counts
@@ -95,7 +94,7 @@ def _out_of_bag_sums(
 ) -> tuple[Array, Array]:
     """For each row, on the host: what the trees that left it out add up to, and their number."""
     xp, n_rows = backend.xp, X.shape[0]
-    prepared = backend.prepare(forest, X)
+    walker = backend.walker(forest, X)
     with backend.scratch():
         chunks = runs(n_rows, backend.rows_per_chunk(forest, X), backend.workers.n_threads)
         if not (isinstance(X, MatrixView) and backend.device_name == "cpu"):
@@ -111,7 +110,7 @@ def _out_of_bag_sums(
 
             def add_chunk(rows: slice) -> None:
                 chunk_counts = xp.concat([share[:, rows] for share in counts])
-                backend.add_leaves(prepared, X[rows, :], trees, chunk_counts, sums[rows, :])
+                walker.add_leaves(X[rows, :], trees, chunk_counts, sums[rows, :])
                 n_trees_out[rows] += xp.count_nonzero(chunk_counts == 0, axis=0)
 
             backend.workers.map(add_chunk, chunks)
@@ -150,13 +149,13 @@ def _add_trees(
     is_drawn: Array | None = None,
 ) -> None:
     """Go on with sums that may be on the host, so that trees are still added one by one."""
-    prepared, trees = backend.prepare(forest, X), trees or slice(0, forest.n_trees)
+    walker, trees = backend.walker(forest, X), trees or slice(0, forest.n_trees)
 
     def add_chunk(rows: slice) -> None:
         chunk, totals, counts = backend.to_device(X[rows, :]), backend.to_device(sums[rows]), None
         if is_drawn is not None:
             counts = backend.to_device(is_drawn[:, rows].astype(np.int32))
-        backend.add_leaves(prepared, chunk, trees, counts, totals)
+        walker.add_leaves(chunk, trees, counts, totals)
         if is_on_host(sums):
             sums[rows] = backend.to_host(totals)
 

@@ -51,12 +51,12 @@ class Shuffled(NamedTuple):
 
 def arrivals(backend: Backend, forest: Forest, X: Array, bags: Bags) -> Iterator[Arrivals]:
     """Tree after tree. Use it up within `backend.scratch()`."""
-    prepared, X = backend.prepare(forest, X, numbers_leaves=True), _uploaded(backend, X)
+    walker, X = backend.walker(forest, X, numbers_leaves=True), _uploaded(backend, X)
     has_missing = _has_missing(backend, X)
 
     def walk(trees: slice) -> list[Arrivals]:
         trial = _trial(backend, bags, trees, has_missing)
-        leaves, cuts = backend.trial_leaves(prepared, X, trial), trial.tree_start[1:-1]
+        leaves, cuts = walker.trial_leaves(X, trial), trial.tree_start[1:-1]
         rows, leaves = (np.split(backend.to_host(x), cuts) for x in (trial.rows, leaves))
         return list(map(Arrivals, rows, map(np.add, leaves, forest.leaf_start[trees, None])))
 
@@ -71,7 +71,7 @@ def shuffles(
     The rows are put in one random order, and each tree rotates its own by a random number of
     places. So every row takes the value of another, and is equally likely to get any.
     """
-    prepared, X = backend.prepare(forest, X, numbers_leaves=True), _uploaded(backend, X)
+    walker, X = backend.walker(forest, X, numbers_leaves=True), _uploaded(backend, X)
     has_missing, (scoring, unit) = _has_missing(backend, X), _scoring(backend, forest, y)
     shuffle_keys = keys.derive_for(keys.tree_keys(seed, 0, forest.n_trees), keys.SHUFFLE)
     ranks = keys.derive(shuffle_keys[:1], np.arange(bags.n_rows))  # no two are equal
@@ -82,7 +82,7 @@ def shuffles(
         trial = _trial(backend, bags, trees, has_missing, order)
         sizes = np.diff(trial.tree_start)
         shifts = 1 + (keys.uniform(shuffle_keys[trees]) * (sizes - 1)).astype(np.int64)
-        sums = backend.to_host(backend.shuffled_losses(prepared, X, trial, shifts, scoring))
+        sums = backend.to_host(walker.shuffled_losses(X, trial, shifts, scoring))
         if by_class:
             labels = np.split(y[backend.to_host(trial.rows)], trial.tree_start[1:-1])
             counts = [np.bincount(own, minlength=scoring.n_cells) for own in labels]

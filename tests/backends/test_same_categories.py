@@ -12,7 +12,6 @@ from backends.test_options import problem_with
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.tuning import Tuning
-from gpuforest.backends.numba import predict as numba_predict
 from gpuforest.backends.numba.backend import NumbaBackend
 from gpuforest.core import criteria
 from gpuforest.core.codes import DEFAULT_BINS, MAX_CODES, SMALL_NODE_BINS
@@ -90,11 +89,10 @@ def test_a_value_that_is_no_level_counts_as_missing(cuda_runtime):
         assert_array_equal(leaves, np.tile(leaves[0], (len(strays), 1)))
 
 
-def test_small_trees_are_swept_to_the_same_leaves(monkeypatch):
+def test_small_trees_are_swept_to_the_same_leaves():
     X = np.random.default_rng(0).integers(0, [5, 200, 9], (1025, 3)).astype(np.float32)
     y = np.sin(X).sum(axis=1)
     X[::5, 0], X[::7, 1] = np.nan, np.nan
     forest = trees_of(40, X, y, [5, 200, 0], ArrayBackend(), max_depth=3, max_features=1)
-    monkeypatch.delattr(numba_predict, "_walk_trees")
     expected = predict.find_leaves(ArrayBackend(), forest, X)
     assert_array_equal(predict.find_leaves(NumbaBackend(), forest, X), expected)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from gpuforest.backends.array.encode_sparse import encode_sparse
 from gpuforest.backends.array.paths import trace_paths
 from gpuforest.backends.array.primitives import Segments
 from gpuforest.backends.array.proposals import Screen
-from gpuforest.backends.protocol import Backend, Grower
+from gpuforest.backends.protocol import Backend, Grower, Walker
 from gpuforest.backends.workers import Workers
 from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array, indexable
@@ -40,7 +41,6 @@ from gpuforest.core.planes import Having, Machines, Sides
 from gpuforest.core.records import Bag, Draws, Room, Rules, Splits, Table, Tally, Target
 from gpuforest.core.shap import Paths, Traced
 from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse
-from gpuforest.core.trials import Scoring, Trial
 from gpuforest.core.view import MatrixView
 
 _THREADED_BLOCK_CELLS = 2**16
@@ -190,27 +190,17 @@ class ArrayBackend:
             return batches[0]
         return Forest.joined(batches, lambda columns: self.workers.map(np.concatenate, columns))
 
-    def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
+    def walker(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Walker:
+        walked = self._beside(forest)
+        steps = predict.find_leaves, predict.add_leaves, trials.trial_leaves, trials.shuffled_losses
+        return Walker._make(partial(step, walked, workers=self.workers) for step in steps)
+
+    def _beside(self, forest: Forest) -> Forest:
+        """The forest where this backend's array code reads it."""
         host = forest.on_host()
         if self.xp is numpy_namespace:
             return host
         return host.converted(lambda record: record._make(map(self.to_device, widen(record))))
-
-    def trial_leaves(self, prepared: Any, X: Array, trial: Trial) -> Array:
-        return trials.trial_leaves(prepared, X, trial, self.workers)
-
-    def shuffled_losses(
-        self, prepared: Any, X: Array, trial: Trial, shifts: Array, scoring: Scoring
-    ) -> Array:
-        return trials.shuffled_losses(prepared, X, trial, shifts, scoring, self.workers)
-
-    def find_leaves(self, prepared: Any, X: Array) -> Array:
-        return predict.find_leaves(prepared, X, self.workers)
-
-    def add_leaves(
-        self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
-    ) -> None:
-        predict.add_leaves(prepared, X, trees, counts, sums, self.workers)
 
     def trace_paths(self, group: Forest, factor: Array, traced: Traced) -> None:
         trace_paths(group, factor, traced)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -47,7 +48,6 @@ from gpuforest.core.records import (
 )
 from gpuforest.core.shap import Paths
 from gpuforest.core.sparse import is_on_host, is_scipy_sparse, row_bytes
-from gpuforest.core.trials import Scoring, Trial
 from gpuforest.core.view import MatrixView
 
 
@@ -142,7 +142,7 @@ class CupyArrayBackend(ArrayBackend):
         self.runtime.synchronize()  # other threads may read it on other streams
         return forest.converted(lambda record: record, self.runtime.to_host)
 
-    def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
+    def _beside(self, forest: Forest) -> Forest:
         resident = self._resident(forest)
         with self.runtime.lasting():  # or the model would hold on to a job's scratch
             ranking_beside(resident)
@@ -236,41 +236,22 @@ class CudaBackend(CupyArrayBackend):
             return super().summarise_leaves(target, bag, leaf_bounds)
         return leaves.summarise_leaves(self.runtime, self.tuning, target, bag, leaf_bounds)
 
-    def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
+    def walker(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> protocol.Walker:
         if forest.combinations is not None:  # these are walked as they are
-            return super().prepare(forest, X)
+            return super().walker(forest, X)
         resident, shape = self._resident(forest), layout_shape(forest, X, numbers_leaves)
 
         def lay_out() -> layout.Layout:
             with self.runtime.lasting():
                 return layout.lay_out(self.runtime, resident, shape)
 
-        return resident.cached(shape, lay_out)
-
-    def trial_leaves(self, prepared: Any, X: Array, trial: Trial) -> Array:
-        if isinstance(prepared, Forest):
-            return super().trial_leaves(prepared, X, trial)
-        return trials.trial_leaves(self.runtime, prepared, X, trial)
-
-    def shuffled_losses(
-        self, prepared: Any, X: Array, trial: Trial, shifts: Array, scoring: Scoring
-    ) -> Array:
-        if isinstance(prepared, Forest):
-            return super().shuffled_losses(prepared, X, trial, shifts, scoring)
-        return trials.shuffled_losses(self.runtime, prepared, X, trial, shifts, scoring)
-
-    def find_leaves(self, prepared: Any, X: Array) -> Array:
-        if isinstance(prepared, Forest):
-            return super().find_leaves(prepared, X)
-        return predict.find_leaves(self.runtime, self.tuning, prepared, X)
-
-    def add_leaves(
-        self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
-    ) -> None:
-        if isinstance(prepared, Forest):
-            super().add_leaves(prepared, X, trees, counts, sums)
-            return
-        predict.walk(self.runtime, self.tuning, prepared, X, trees, counts, sums)
+        laid_out = resident.cached(shape, lay_out)
+        return protocol.Walker(
+            partial(predict.find_leaves, self.runtime, self.tuning, laid_out),
+            partial(predict.walk, self.runtime, self.tuning, laid_out),
+            partial(trials.trial_leaves, self.runtime, laid_out),
+            partial(trials.shuffled_losses, self.runtime, laid_out),
+        )
 
     def add_shapley(self, prepared: Any, columns: Array, parts: slice, sums: Array) -> None:
         shap.add_shapley(self.runtime, self.tuning, prepared, columns, parts, sums)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from gpuforest.backends import protocol
@@ -49,7 +50,6 @@ from gpuforest.core.records import (
 )
 from gpuforest.core.shap import Paths, Traced
 from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse, row_bytes
-from gpuforest.core.trials import Scoring, Trial
 from gpuforest.core.view import CELLS_PER_READ, MatrixView
 
 
@@ -83,9 +83,7 @@ class NumbaBackend(ArrayBackend):
             return max(256, 2**26 // row_bytes(X))
         if isinstance(X, MatrixView) and X.conversions:
             return max(256, CELLS_PER_READ // X.shape[1])
-        # Enough rows to repay loading a tree; for small trees, few enough to stay in the cache.
-        n_bytes = max(2**18, min(2**22, 128 * forest.n_leaves // forest.n_trees))
-        return max(256, n_bytes // row_bytes(X))
+        return max(256, min(2**16, 2**24 // row_bytes(X)))
 
     def encode_dense(self, X: Array, max_codes: int) -> Table:
         return encode.encode(X, max_codes, self.workers)
@@ -105,11 +103,11 @@ class NumbaBackend(ArrayBackend):
         if needs_array_code(target, rules):
             return super().grower(table, target, bag, rules)
         rules = rules._replace(random_cuts=rules.n_random_cuts == 1)
-        values = {}
+        derived = {}
         if rules.random_cuts:
-            values["guides"] = self._derived(table.lowest, make_guides, table)
-            values["decoded"] = self._derived(table.codes, decode, table, rules)
-        return grower.Grower(table, target, bag, rules, self.workers, self.subtree_rows, values)
+            derived["guides"] = self._derived(table.lowest, make_guides, table)
+            derived["decoded"] = self._derived(table.codes, decode, table, rules)
+        return grower.Grower(table, target, bag, rules, self.workers, self.subtree_rows, derived)
 
     def combine(
         self, inputs: Inputs, nodes: Segments, rows: Array, tree: Array, terms: Combinations
@@ -164,38 +162,21 @@ class NumbaBackend(ArrayBackend):
             return super().summarise_leaves(target, bag, leaf_bounds)
         return leaves.summarise_leaves(target, bag, leaf_bounds)
 
-    def prepare(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Any:
+    def walker(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> protocol.Walker:
+        host = forest.on_host()
         if forest.combinations is not None:  # these are walked as they are
-            return super().prepare(forest, X)
-        host, shape = forest.on_host(), layout_shape(forest, X, numbers_leaves)
-        return host.cached(shape, lambda: layout.lay_out(host, shape, self.workers))
-
-    def trial_leaves(self, prepared: Any, X: Array, trial: Trial) -> Array:
-        if isinstance(prepared, Forest):
-            return super().trial_leaves(prepared, X, trial)
-        return trials.trial_leaves(prepared, X, trial, self.workers)
-
-    def shuffled_losses(
-        self, prepared: Any, X: Array, trial: Trial, shifts: Array, scoring: Scoring
-    ) -> Array:
-        if isinstance(prepared, Forest):
-            return super().shuffled_losses(prepared, X, trial, shifts, scoring)
-        return trials.shuffled_losses(prepared, X, trial, shifts, scoring, self.workers)
-
-    def find_leaves(self, prepared: Any, X: Array) -> Array:
-        if isinstance(prepared, Forest):
-            return combine.find_leaves(
-                prepared, X, slice(0, prepared.n_trees), self.workers
-            ).T.copy()
-        return predict.find_leaves(prepared, X, self.workers)
-
-    def add_leaves(
-        self, prepared: Any, X: Array, trees: slice, counts: Array | None, sums: Array
-    ) -> None:
-        if isinstance(prepared, Forest):
-            combine.add_leaves(prepared, X, trees, counts, sums, self.workers)
-            return
-        predict.add_leaves(prepared, X, trees, counts, sums, self.workers)
+            return (
+                super()
+                .walker(host, X)
+                ._replace(
+                    find_leaves=partial(combine.find_leaves, host, workers=self.workers),
+                    add_leaves=partial(combine.add_leaves, host, workers=self.workers),
+                )
+            )
+        shape = layout_shape(forest, X, numbers_leaves)
+        laid_out = host.cached(shape, lambda: layout.lay_out(host, shape, self.workers))
+        steps = predict.find_leaves, predict.add_leaves, trials.trial_leaves, trials.shuffled_losses
+        return protocol.Walker._make(partial(x, laid_out, workers=self.workers) for x in steps)
 
     def trace_paths(self, group: Forest, factor: Array, traced: Traced) -> None:
         trace_paths(group, factor, traced)

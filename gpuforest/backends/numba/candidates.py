@@ -5,6 +5,7 @@ Specification: backends/array/candidates.py
 
 from typing import Any
 
+from gpuforest.backends.numba.avx512 import pick_near
 from gpuforest.backends.numba.categories import gather_ranks
 from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Frame
@@ -13,7 +14,6 @@ from gpuforest.backends.numba.lanes import (
     lane_bits,
     lane_numbers,
     pick,
-    pick_near,
 )
 from gpuforest.backends.numba.machine import advance, least, most, prefetch
 from gpuforest.core.codes import MISSING
@@ -109,11 +109,14 @@ def find_ranges(work: Frame, n_codes: int, n_drawn: int) -> tuple[int, int]:
     """
     gathered = in_lanes(work.gathered, work.n_lanes)
     highest = lane_numbers(gathered[0]) * 0
-    lowest = below_present = highest + _NO_CODE
+    lowest, used = highest + _NO_CODE, (1 << n_drawn) - 1
     for i in range(n_codes):
         lowest, highest = least(lowest, gathered[i]), most(highest, gathered[i])
-        below_present = least(below_present, (gathered[i] - 1) & _NO_CODE)
-    in_lanes(work.found.lowest, work.n_lanes)[0] = least(below_present, highest - 1) + 1
+    varying, missing = lane_bits(lowest != highest) & used, lane_bits(lowest == MISSING) & used
+    if missing:
+        lowest = highest
+        for i in range(n_codes):
+            lowest = where(gathered[i] == MISSING, lowest, least(lowest, gathered[i]))
+    in_lanes(work.found.lowest, work.n_lanes)[0] = lowest
     in_lanes(work.found.highest, work.n_lanes)[0] = highest
-    used = (1 << n_drawn) - 1
-    return lane_bits(lowest != highest) & used, lane_bits(lowest == MISSING) & used
+    return varying, missing

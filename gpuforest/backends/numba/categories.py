@@ -95,27 +95,10 @@ def is_ranked(frame: Frame, feature: int) -> bool:
 
 @only_if("has_categories")
 def mark_read(nodes: Frame, tree: int, feature: int) -> None:
-    """Note that a tree splits on a feature, so that `rank_rows` does not skip it."""
+    """Note that a tree splits on a feature, so that `write_ranks` does not skip it."""
     ranking, column = nodes.ranking, nodes.ranking.column[feature]
     if column != NO_COLUMN:
         ranking.is_read[tree * ranking.n_columns + column] = True
-
-
-@only_if("ranks_ahead", otherwise=np.False_)
-def rank_rows(work: Frame, nodes: Frame, tree: int, rows: Any, n_rows: int) -> bool:
-    """Put the tree's ranks of the levels in `given` into these rows of X. True if any has none."""
-    ranking, width, has_missing = nodes.ranking, work.n_features, False
-    for column in range(ranking.n_columns):
-        feature, order = ranking.feature[column], tree * ranking.n_columns + column
-        if not ranking.is_read[order]:
-            continue
-        given, ranked = advance(work.given, feature), advance(work.X, feature)
-        first, key, n_levels = ranking.first[order], ranking.key[order], ranking.n_levels[column]
-        for i in range(n_rows):
-            cell = rows[i] * width
-            rank = ranked[cell] = _rank_of(ranking.ranks, first, key, as_int(n_levels), given[cell])
-            has_missing |= rank != rank
-    return has_missing
 
 
 @only_if("has_categories", otherwise=0.0)
@@ -125,11 +108,11 @@ def compared_value(nodes: Frame, tree: int, feature: int, x: float) -> float:
     if column == NO_COLUMN:
         return as_float(x)
     order, n_levels = tree * ranking.n_columns + column, as_int(ranking.n_levels[column])
-    return _rank_of(ranking.ranks, ranking.first[order], ranking.key[order], n_levels, x)
+    return rank_of(ranking.ranks, ranking.first[order], ranking.key[order], n_levels, x)
 
 
 @inlined
-def _rank_of(ranks: Any, first: int, key: int, n_levels: int, x: float) -> float:
+def rank_of(ranks: Any, first: int, key: int, n_levels: int, x: float) -> float:
     level = level_of(x, n_levels)
     rank = keyed_rank(key, level, n_levels) if first == KEYED else as_int(ranks[first + level])
     return where(level == NO_LEVEL, np.nan, rank)

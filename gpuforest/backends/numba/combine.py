@@ -49,7 +49,11 @@ def _columns(X: SparseMatrix) -> Frame:
     )
 
 
-def find_leaves(forest: Forest, X: Array, trees: slice, workers: Workers) -> Array:
+def find_leaves(forest: Forest, X: Array, workers: Workers) -> Array:
+    return _leaves_by_tree(forest, X, slice(0, forest.n_trees), workers).T.copy()
+
+
+def _leaves_by_tree(forest: Forest, X: Array, trees: slice, workers: Workers) -> Array:
     """The leaves of a host forest, as (n_trees, n_rows) int32."""
     assert forest.scaling is not None
     leaves = np.zeros((trees.stop - trees.start, X.shape[0]), dtype=np.int32)
@@ -70,7 +74,7 @@ def add_leaves(
     cells = forest.cached("cell frame", lambda: _cells(forest))
     for run in runs(trees.stop - trees.start, _WALKS_AT_ONCE // len(sums)):
         some = slice(trees.start + run.start, trees.start + run.stop)
-        leaves = find_leaves(forest, X, some, workers)
+        leaves = _leaves_by_tree(forest, X, some, workers)
         if counts is not None:
             leaves[counts[run] != 0] = -1
         _add(cells, Frame(leaves=leaves, sums=total, **sizes), some.start, some.stop)
@@ -139,7 +143,7 @@ def _spread(source: Frame, row: int, is_read: bool) -> None:
         source.spread[source.columns[cell]] = source.X[cell] if is_read else 0.0
 
 
-@only_if("is_sparse", is_set=False, otherwise=0.0)
+@only_if("is_sparse", False, otherwise=0.0)
 def _cell(source: Frame, row: int, feature: int) -> float:
     return np.float64(source.X[row * source.row_step + feature * source.step])
 

@@ -1,9 +1,11 @@
 """How Python functions become machine code, and where that is cached."""
 
+import gc
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numba
 from numba.extending import overload, register_jitable
@@ -37,9 +39,23 @@ def kernel(function: Function) -> Function:
     """Compile, on first use, a function that Python calls. It runs without the GIL."""
     function.__qualname__ += f"_{_DIGEST}"
     try:
-        return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+        compiled = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no folder is writable
-        return numba.njit(nogil=True, **_OPTIONS)(function)
+        compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled.compile = _without_collecting()(compiled.compile)
+    return cast(Function, compiled)
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Compiling makes so many objects that the garbage collector would take a sixth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def inlined(function: Function) -> Function:
@@ -56,7 +72,7 @@ def pasted(function: Function) -> Function:
     return numba.njit(inline="always", **_OPTIONS)(function)
 
 
-def only_if(flag: str, is_set: int = True, otherwise: Any = None) -> Callable[[Function], Function]:
+def only_if(flag: str, value: int = True, otherwise: Any = None) -> Callable[[Function], Function]:
     """Like `inlined`, for a function that is reached only if its frame's `Fixed` flag is as given.
 
     For other frames it is not compiled at all. `otherwise` is a value of the type that it returns.
@@ -64,7 +80,7 @@ def only_if(flag: str, is_set: int = True, otherwise: Any = None) -> Callable[[F
 
     def register(function: Function) -> Function:
         def choose(*types: Any) -> Any:
-            return function if types[0].fields[flag].value == is_set else lambda *_: otherwise
+            return function if types[0].fields[flag].value == value else lambda *_: otherwise
 
         overload(function, strict=False, jit_options={"forceinline": True, **_OPTIONS})(choose)
         return function

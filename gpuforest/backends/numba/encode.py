@@ -126,13 +126,16 @@ def _grade_values(work: Frame) -> None:
         while n_present > 0 and column[n_present - 1] != column[n_present - 1]:
             n_present -= 1
             grades[n_present] = 0
+        lowest, highest = column[0], column[most(n_present - 1, 0)]
+        grades[0] = where(n_present > 0, TOP_GRADE, 0)
+        for i in range(1, n_present):  # a loop of its own runs in vector instructions
+            value, previous = as_float(column[i]) + 0.0, as_float(column[i - 1]) + 0.0
+            at_an_end = (previous == lowest) | (value == highest)
+            found = grade(value, previous, at_an_end) if work.grades_all else TOP_GRADE
+            grades[i] = where(value != previous, found, 0)
+        n_of_grade = advance(work.n_of_grade, feature * (TOP_GRADE + 1))
         for i in range(n_present):
-            value, previous = as_float(column[i]) + 0.0, as_float(column[i - (i > 0)]) + 0.0
-            grades[i] = 0
-            if value != previous or i == 0:
-                at_an_end = (previous == column[0]) | (value == column[n_present - 1])
-                grades[i] = grade(value, previous, at_an_end) if work.grades_all else TOP_GRADE
-                work.n_of_grade[feature * (TOP_GRADE + 1) + grades[i]] += 1
+            n_of_grade[grades[i]] += 1
 
 
 @kernel
@@ -166,7 +169,9 @@ def _search(work: Frame, lowest: Any, n_codes: int, values: Any, codes: Any) -> 
     for first in range(0, work.n_rows, _SEARCHES):
         block, n_rows, n_possible = advance(values, first), least(_SEARCHES, work.n_rows - first), 0
         for i in range(n_rows):
-            stretch = stretch_of(as_float(block[i]), origin, scale, n_codes)
+            ranks[i] = stretch_of(as_float(block[i]), origin, scale, n_codes)
+        for i in range(n_rows):
+            stretch = ranks[i]
             ranks[i] = most(guide[stretch] - 1, 0)
             n_possible = most(n_possible, guide[stretch + 1] - ranks[i])
         for i in range(n_rows):

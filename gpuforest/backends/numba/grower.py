@@ -47,7 +47,7 @@ class Grower:
         rules: Rules,
         workers: Workers,
         subtree_rows: int,
-        values: dict[str, Frame],
+        derived: dict[str, Frame],
     ) -> None:
         self._workers, self._subtree_rows = workers, subtree_rows
         max_splits = min(len(bag.entries), bag.n_trees << min(rules.max_depth, 32))
@@ -69,7 +69,7 @@ class Grower:
             stop=workers.stop,
             entries=bag.entries,
             tree_weight=bag.tree_weight,
-            **values,
+            **derived,
             **_table_fields(table, bag),
             **_category_fields(table, bag),
         )

@@ -5,6 +5,7 @@ Bin -1 holds the missing values. Each scan leaves the sums at zero, and visits f
 empty in every lane, so a node's cost follows its rows.
 
     histogram[bin][lane][2]     a mass, and a sum of weight * target or the head of a chain
+    histogram[bin][lane]        if `is_packed`: the weight of label 1 << 32 | the weight
     cells[bin][class][lane]     a mass
 """
 
@@ -33,9 +34,16 @@ def _codes_of(work: Frame, first: int, i: int) -> Any:
 
 @only_if("random_cuts", False, otherwise=0)
 def add_to_bins(
-    work: Frame, first: int, n_used: int, n_rows: int, origin: Any, shift: Any, n_dense: int
+    work: Frame,
+    first: int,
+    n_used: int,
+    n_rows: int,
+    origin: Any,
+    shift: Any,
+    last_bin: int,
+    n_dense: int,
 ) -> int:
-    """Returns the mask of occupied bins, modulo 64.
+    """Returns the mask of occupied bins, if there are at most 64.
 
     With `n_dense` classes, `cells` is filled. With 0, which needs single lanes, the rows themselves
     are the cells: `chain` links those of one bin, counting from 1.
@@ -44,8 +52,12 @@ def add_to_bins(
     bins, mask = work.histogram, as_int(lane) * 0
     for i in range(n_rows):
         place = most((_codes_of(work, first, i) - origin) >> shift, -1)
-        mask |= 1 << as_int(place & 63)
+        if last_bin < 64:
+            mask |= 1 << as_int(place & 63)
         place += 1
+        if work.is_packed:
+            add_at(bins, place * width + lane, amounts[i], n_used)
+            continue
         if not work.by_classes:
             add_at(in_lanes(bins, 2), place * width + lane, in_lanes(amounts, 2)[i], n_used)
             continue
@@ -76,13 +88,16 @@ def add_to_sides(
             is_in = (code >= lowest) & (code <= highest)
             if work.by_classes:
                 cells[amounts[2 * i + 1]] += where(is_in, amounts[2 * i], 0)
+            elif work.is_packed:
+                mass += where(is_in, amounts[i], 0)
             else:
                 mass += where(is_in, amounts[2 * i], 0)
                 total += where(is_in, amounts[2 * i + 1], 0)
-        bins[2 * place + 2], bins[2 * place + 3] = (
-            pairs_of(mass, total, 0),
-            pairs_of(mass, total, 1),
-        )
+        if work.is_packed:
+            bins[place + 1] = mass
+        else:
+            bins[2 * place + 2] = pairs_of(mass, total, 0)
+            bins[2 * place + 3] = pairs_of(mass, total, 1)
 
 
 @inlined

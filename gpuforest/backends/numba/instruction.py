@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
 Emit = Callable[..., Any]
@@ -37,3 +39,14 @@ def instruction(name: Any, signature: Callable[..., Any]) -> Callable[[Emit], An
         return function
 
     return register
+
+
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Call one of LLVM's own functions."""
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def has(context: Any, feature: str) -> bool:
+    """Whether the processor that Numba compiles for has it, by LLVM's name."""
+    return f"+{feature}" in context.codegen().magic_tuple()[-1].split(",")

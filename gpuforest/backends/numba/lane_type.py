@@ -12,6 +12,8 @@ from numba import types
 from numba.core.typeconv import Conversion
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
+from gpuforest.backends.numba.instruction import has
+
 INT32 = ir.IntType(32)
 
 
@@ -91,10 +93,21 @@ def _convert(context: Any, builder: Any, given: Lanes, wanted: Lanes, value: Any
         is_widened = isinstance(wanted.element, types.Float)
         return (builder.fpext if is_widened else builder.fptosi)(value, to)
     if isinstance(wanted.element, types.Float):
+        if given.element == types.int64 and has(context, "avx") and not has(context, "avx512dq"):
+            return _halves_to_real(builder, value, to)
         return (builder.sitofp if is_signed else builder.uitofp)(value, to)
     if to.element.width <= value.type.element.width:
         return builder.trunc(value, to)
     return (builder.sext if is_signed else builder.zext)(value, to)
+
+
+def _halves_to_real(builder: Any, value: Any, to: Any) -> Any:
+    """Where no instruction converts int64: each half becomes the mantissa of a power of two."""
+    words = value.type
+    low = builder.or_(builder.and_(value, words(2**32 - 1)), words((1023 + 52) << 52))
+    high = builder.xor(builder.lshr(value, words(32)), words((1023 + 84) << 52 | 2**31))
+    high = builder.fsub(builder.bitcast(high, to), to(2.0**84 + 2.0**63 + 2.0**52))
+    return builder.fadd(high, builder.bitcast(low, to))
 
 
 def _define(name: str, emit: Any, result: Any = None) -> None:

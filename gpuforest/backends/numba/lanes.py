@@ -12,23 +12,22 @@ from gpuforest.backends.numba.lane_type import INT32, Lanes, alike, compare, shu
 from gpuforest.core.shap import LANES
 
 _INT64, _REALS = ir.IntType(64), Lanes(types.float64, LANES)
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 
 def _address(builder: Any, pointer: Any, number: Any) -> Any:
-    first = builder.mul(number, number.type(LANES))
-    return builder.bitcast(builder.gep(pointer, [first]), _VECTOR.as_pointer())
+    first = builder.gep(pointer, [builder.mul(number, number.type(LANES))])
+    return builder.bitcast(first, ir.VectorType(pointer.type.pointee, LANES).as_pointer())
 
 
-@instruction(None, lambda pointer, number: (_REALS, pointer, types.int64))
+@instruction(None, lambda pointer, number: (Lanes(pointer.dtype, LANES), pointer, types.int64))
 def load(builder: Any, pointer: Any, number: Any) -> Any:
-    """The `LANES` float64 of this number in an array that need not be aligned."""
-    return builder.load(_address(builder, pointer, number), align=8)
+    """The vector of this number in an array that need not be aligned."""
+    return builder.load(_address(builder, pointer, number), align=1)
 
 
 @instruction(None, lambda pointer, number, vector: (types.bool_, pointer, types.int64, _REALS))
 def store(builder: Any, pointer: Any, number: Any, vector: Any) -> Any:
-    builder.store(vector, _address(builder, pointer, number), align=8)
+    builder.store(vector, _address(builder, pointer, number), align=1)
     return cgutils.true_bit
 
 
@@ -70,56 +69,6 @@ def pick(builder: Any, pointer: Any, places: Any) -> Any:
         value = builder.load(builder.gep(pointer, [builder.extract_element(places, lane)]))
         picked = builder.insert_element(picked, value, lane)
     return picked
-
-
-@intrinsic
-def pick_near(typing: Any, pointer: Any, places: Any, n: Any) -> Any:
-    """`pick` from the first n <= 64 elements: one instruction for 16-bit codes with AVX-512."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        features = context.codegen().magic_tuple()[-1].split(",")
-        if pointer.dtype == types.uint16 and "+avx512bw" in features:
-            return _permuted(builder, *arguments)
-        return pick(builder, *arguments[:2])
-
-    return Lanes(pointer.dtype, places.count)(pointer, places, types.int64), emit
-
-
-def _permuted(builder: Any, pointer: Any, places: Any, n: Any) -> Any:
-    """Loads the first and the last 32 elements, masked where there are fewer, and picks."""
-    word = pointer.type.pointee
-    words, count = ir.VectorType(word, 32), places.type.count
-
-    def call(name: str, *arguments: Any) -> Any:
-        signature = ir.FunctionType(words, [argument.type for argument in arguments])
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, signature, name), arguments
-        )
-
-    def each(number: Any) -> Any:
-        first = builder.insert_element(words(None), builder.trunc(number, word), INT32(0))
-        return shuffled(builder, first, first, [0] * 32)
-
-    rest = builder.select(
-        builder.icmp_signed(">", n, _INT64(32)), builder.sub(n, _INT64(32)), _INT64(0)
-    )
-    is_there = builder.icmp_signed("<", words(list(range(32))), each(n))
-    early, late = (
-        call(
-            "llvm.masked.load.v32i16.p0",
-            builder.bitcast(start, words.as_pointer()),
-            INT32(2),
-            is_there,
-            words(None),
-        )
-        for start in (pointer, builder.gep(pointer, [rest]))
-    )
-    places = builder.trunc(places, ir.VectorType(word, count))
-    places = shuffled(builder, places, places, [lane % count for lane in range(32)])
-    moved = builder.add(places, each(builder.sub(_INT64(32), rest)))
-    places = builder.select(builder.icmp_signed("<", places, words(32)), places, moved)
-    picked = call("llvm.x86.avx512.vpermi2var.hi.512", early, places, late)
-    return shuffled(builder, picked, picked, range(count))
 
 
 @instruction(None, lambda flags: (types.int64, flags))

@@ -1,7 +1,8 @@
 """Lay a forest out for walking, as `core/layout.py` describes.
 
-A leaf is its own left child, and its payload, `~label` or `~(n_classes + leaf)`, reads as NaN. No
-value exceeds that, so a row that has arrived can keep stepping and stays where it is.
+Thresholds are `ordinals`. A leaf is its own left child, and its payload is `~label` or
+`~(n_classes + leaf)`. No value exceeds that, so a row that has arrived can keep stepping and stays
+where it is.
 """
 
 from typing import NamedTuple
@@ -9,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest.backends.array.predict import leaf_cells
-from gpuforest.backends.numba.categories import mark_read, ranking_fields
-from gpuforest.backends.numba.compile import kernel
+from gpuforest.backends.numba.categories import compared_value, mark_read, ranking_fields
+from gpuforest.backends.numba.compile import inlined, kernel
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.machine import advance
+from gpuforest.backends.numba.ordinals import ABOVE_ALL, exceeds, ordinal, rounded
 from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.categories import ranking_of
 from gpuforest.core.elementwise import Array, as_int, where
 from gpuforest.core.forest import Branches, ClassLeaves, Forest, widen
-from gpuforest.core.layout import FLOAT32_LEVELS, Shape, node_start
+from gpuforest.core.layout import Shape, node_start
 
 _NODES_AT_ONCE = 2**20
 _RANKS_PER_STEP = 4  # ranking this many levels in a run costs as much as one amid a walk
@@ -28,7 +30,7 @@ class Layout(NamedTuple):
     nodes: Frame
     outputs: Frame
     is_used: Array  # (n_features,) bool; some split reads it
-    ranks_ahead: bool  # of walking a dense table; see predict.py
+    ranks_ahead: bool  # trees read few enough categories to rank them all before a walk
 
 
 def lay_out(forest: Forest, shape: Shape, workers: Workers) -> Layout:
@@ -36,9 +38,9 @@ def lay_out(forest: Forest, shape: Shape, workers: Workers) -> Layout:
     size = 8 if shape.is_wide else 4
     words = np.empty(2 * starts[-1], dtype=f"i{size}")
     nodes = Frame(
-        thresholds=words.view(f"f{size}"),
+        thresholds=words.view(f"u{size}"),  # each followed by its link
         payloads=words,
-        links=words.view(np.int64 if shape.is_wide else np.uint32),
+        above_all=ABOVE_ALL[size],
         feature_bits=shape.feature_bits,
         node_start=starts,
         leaf_start=forest.leaf_start,
@@ -56,14 +58,14 @@ def lay_out(forest: Forest, shape: Shape, workers: Workers) -> Layout:
         _fill_nodes(source, nodes, outputs, names_labels)
 
     workers.map(fill, runs(forest.n_trees, _NODES_AT_ONCE * forest.n_trees // int(starts[-1])))
-    return Layout(forest.n_trees, nodes, outputs, is_used, _ranks_ahead(forest))
+    return Layout(forest.n_trees, nodes, outputs, is_used, _ranks_ahead(forest, nodes))
 
 
-def _ranks_ahead(forest: Forest) -> bool:
+def _ranks_ahead(forest: Forest, nodes: Frame) -> bool:
     ranking, n_steps = ranking_of(forest), (forest.n_leaves // forest.n_trees).bit_length()
-    if ranking is None or ranking.n_levels.max() > FLOAT32_LEVELS:
-        return False
-    return ranking.n_columns <= _RANKS_PER_STEP * n_steps
+    return (
+        ranking is None or nodes.ranking.is_read.sum() <= _RANKS_PER_STEP * n_steps * forest.n_trees
+    )
 
 
 def _outputs(forest: Forest) -> Frame:
@@ -114,17 +116,34 @@ def _fill_nodes(branches: Frame, nodes: Frame, outputs: Frame, names_labels: boo
             )
             if child < 0:
                 nodes.payloads[word] = child - outputs.n_classes
-                nodes.links[word + 1] = node << 1 << nodes.feature_bits
+                nodes.thresholds[word + 1] = node << 1 << nodes.feature_bits
                 if names_labels and cell_start[~child + 1] - cell_start[~child] == 1:
                     nodes.payloads[word] = ~as_int(outputs.label[cell_start[~child]])
                 continue
             split = first_split + child
-            threshold = branches.threshold[split]
-            nodes.thresholds[word] = threshold
-            # If it was rounded up, step to the float below: in bits, down for positive numbers.
-            step = where(nodes.payloads[word] < 0, 1, -1)
-            nodes.payloads[word] += where(nodes.thresholds[word] > threshold, step, 0)
+            threshold = branches.threshold[split] + 0.0  # never -0, which 0 would exceed
+            is_rounded_up = rounded(nodes.thresholds, threshold) > threshold
+            nodes.thresholds[word] = as_int(ordinal(nodes.thresholds, threshold)) - is_rounded_up
             link = (2 * child + 1) << 1 | as_int(not branches.missing_left[split])
-            nodes.links[word + 1] = link << nodes.feature_bits | branches.feature[split]
+            nodes.thresholds[word + 1] = link << nodes.feature_bits | branches.feature[split]
             mark_read(nodes, tree, as_int(branches.feature[split]))
         first_split += n_nodes >> 1
+
+
+@inlined
+def is_leaf(nodes: Frame, threshold: int) -> bool:
+    return bool(exceeds(threshold, nodes.above_all))
+
+
+@inlined
+def goes_right(
+    nodes: Frame, tree: int, link: int, threshold: int, x: float, may_be_missing: bool
+) -> int:
+    """1 or 0, for the value x of the node's feature. It is 0 at a leaf."""
+    bits = nodes.feature_bits & 63
+    if nodes.has_categories:
+        value = compared_value(nodes, tree, link & ((1 << bits) - 1), x)
+        is_above = exceeds(ordinal(nodes.thresholds, value), threshold)
+        return where(value != value, link >> bits & 1, is_above)
+    is_above = exceeds(ordinal(nodes.thresholds, x), threshold)
+    return where(may_be_missing & (x != x), link >> bits & 1, is_above)

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gpuforest.backends.numba.instruction import instruction
+from gpuforest.backends.numba.instruction import call, instruction
 from gpuforest.backends.numba.lane_type import INT32, alike, common, compare, shaped
 from gpuforest.core import elementwise, fixed_point
 
@@ -17,7 +17,7 @@ _INT64, _FLOAT64 = ir.IntType(64), ir.DoubleType()
 
 
 def _choice(condition: Any, a: Any, b: Any) -> tuple[Any, ...]:
-    kind = common(a, b)
+    kind = a if a == b and a == types.int32 else common(a, b)
     kind = alike(getattr(kind, "element", kind), kind, condition)
     return kind, alike(types.bool_, condition), kind, kind
 
@@ -56,9 +56,8 @@ def _float_from_bits(builder: Any, bits: Any) -> Any:
 def _bit_length(builder: Any, n: Any) -> Any:
     width = getattr(n.type, "element", n.type).width
     lanes = f"v{n.type.count}" if isinstance(n.type, ir.VectorType) else ""
-    signature = ir.FunctionType(n.type, [n.type, cgutils.bool_t])
-    zeros = cgutils.get_or_insert_function(builder.module, signature, f"llvm.ctlz.{lanes}i{width}")
-    return builder.sub(n.type(width), builder.call(zeros, [n, cgutils.false_bit]))
+    n_zeros = call(builder, f"llvm.ctlz.{lanes}i{width}", n.type, n, cgutils.false_bit)
+    return builder.sub(n.type(width), n_zeros)
 
 
 @instruction(None, lambda bits: (types.int64, types.int64))
@@ -93,9 +92,7 @@ def advance(builder: Any, pointer: Any, n: Any) -> Any:
 def prefetch(builder: Any, pointer: Any, i: Any) -> Any:
     """Start to load `pointer[i]` into the cache. Any address is safe."""
     address = builder.bitcast(builder.gep(pointer, [i]), cgutils.voidptr_t)
-    signature = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
-    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-    builder.call(function, [address, INT32(0), INT32(3), INT32(1)])
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))
     return cgutils.true_bit
 
 

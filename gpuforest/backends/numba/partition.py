@@ -1,39 +1,50 @@
-"""Move a node's rows to its children. Specification: backends/array/split.py"""
+"""Move a node's rows to its children. Specification: backends/array/partition.py"""
 
 from typing import Any
 
+from gpuforest.backends.numba.avx512 import can_compress, store_compressed
 from gpuforest.backends.numba.compile import inlined
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.machine import least, most
+from gpuforest.backends.numba.lanes import highest_of, lane_bits, load
+from gpuforest.backends.numba.machine import advance, count_bits, least, most
 from gpuforest.core.codes import MISSING
 from gpuforest.core.elementwise import as_int, where
+from gpuforest.core.shap import LANES
 
 _WRAP = 0xFFFFFFFF
 
 
 @inlined
 def partition(
-    work: Frame, entries: Any, codes: Any, n_rows: int, last_left: int, missing_left: bool
+    work: Frame, entries: Any, n_rows: int, last_left: int, missing_left: bool
 ) -> tuple[int, int, int]:
-    """Send codes up to `last_left` left, keeping the order of rows on each side.
+    """Send `chosen` codes up to `last_left` left, keeping the order of rows on each side.
 
     Returns the number of left rows, and the nearest codes present on the left and on the right.
     """
-    # MISSING is the lowest code. Where it goes right, subtracting 1 wraps it round to the highest.
-    drop = as_int(not missing_left)
-    spare, n_left = work.spare, 0
-    # Counted from just past the cut, and wrapping round, the nearest codes are the extremes.
-    nearest_right, nearest_left = _WRAP, 0
-    for i in range(n_rows):
+    # Counted from just past the cut and wrapping round, the right codes come first, then MISSING,
+    # then the left ones. So the nearest codes are the extremes.
+    first_left = _WRAP - last_left + (not missing_left)
+    spare, n_left, n_in_lanes = work.spare, 0, where(can_compress(), n_rows & -LANES, 0)
+    lowest, highest = _WRAP, 0
+    if n_in_lanes:
+        lows = highs = (as_int(load(work.chosen, 0)) - (last_left + 1)) & _WRAP
+        for i in range(0, n_in_lanes, LANES):
+            some = load(advance(entries, i), 0)
+            past = (as_int(load(advance(work.chosen, i), 0)) - (last_left + 1)) & _WRAP
+            store_compressed(advance(entries, n_left), some, past >= first_left)
+            store_compressed(advance(spare, i - n_left), some, past < first_left)
+            n_left += count_bits(lane_bits(past >= first_left))
+            lows, highs = least(past, lows), most(past, highs)
+        lowest, highest = -highest_of(0 - lows), highest_of(highs)
+    for i in range(n_in_lanes, n_rows):
         # Each row is written to both sides, and only one side moves on: there is no branch.
-        entry, code = entries[i], as_int(codes[i])
+        entry, beyond = entries[i], (as_int(work.chosen[i]) - (last_left + 1)) & _WRAP
         entries[n_left], spare[i - n_left] = entry, entry
-        n_left += (code - drop) & _WRAP <= last_left - drop
-        past = (code - last_left - 1) & _WRAP
-        nearest_right, nearest_left = least(past, nearest_right), most(past, nearest_left)
+        n_left += beyond >= first_left
+        lowest, highest = least(beyond, lowest), most(beyond, highest)
     for i in range(n_rows - n_left):
         entries[n_left + i] = spare[i]
 
-    nearest_right += last_left + 1
-    nearest_right = where(nearest_right > _WRAP, MISSING, nearest_right)
-    return n_left, (nearest_left + last_left + 1) & _WRAP, nearest_right
+    nearest_right = where(lowest + last_left >= _WRAP, MISSING, lowest + last_left + 1)
+    return n_left, (highest + last_left + 1) & _WRAP, nearest_right

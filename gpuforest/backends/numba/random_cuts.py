@@ -44,17 +44,17 @@ def make_guides(table: Table) -> Frame:
 
 def decode(table: Table, rules: Rules) -> Frame:
     """The value of each cell's code, in `size` bytes: 4 where that is exact, and 0 for no copy."""
+    n_rows = table.n_rows if _repays_decoding(table, rules) else 0
+    lowest = table.lowest if n_rows else table.lowest[:_CACHED_VALUES]
+    with np.errstate(over="ignore"):
+        singles = lowest.astype(np.float32)
+    lowest = singles if np.array_equal(singles, lowest) else lowest
     by_size = {4: np.empty(0, dtype=np.float32), 8: np.empty(0)}
-    size = 0
-    if _repays_decoding(table, rules):
-        with np.errstate(over="ignore"):
-            singles = table.lowest.astype(np.float32)
-        lowest = singles if np.array_equal(singles, table.lowest) else table.lowest
-        size = lowest.itemsize
-        values = by_size[size] = np.empty((table.n_rows, table.n_features), dtype=lowest.dtype)
+    values = by_size[lowest.itemsize] = np.empty((n_rows, table.n_features), dtype=lowest.dtype)
+    if isinstance(table.codes, np.ndarray):  # also for no rows: a small fit compiles for a large
         work = Frame(codes=table.codes, first_code=table.first_code, lowest=lowest, values=values)
-        _decode(work, table.n_rows, table.n_features, table.codes.shape[1])
-    return Frame(size=size, singles=by_size[4], doubles=by_size[8])
+        _decode(work, n_rows, table.n_features, table.codes.shape[1])
+    return Frame(size=lowest.itemsize if n_rows else 0, singles=by_size[4], doubles=by_size[8])
 
 
 def _repays_decoding(table: Table, rules: Rules) -> bool:

@@ -41,14 +41,14 @@ def scan_means(
 
     `keep` is -1 where another scan follows, and else 0.
     """
-    bins, min_rows = advance(in_lanes(work.histogram, work.n_scanned), 2), work.rules.min_rows_leaf
-    is_limited = (min_rows > 1) | (min_weight > 0)
-    left, sum_left = _take_bin(bins, as_int(-1), keep)
+    min_rows = work.rules.min_rows_leaf
+    is_limited = not work.is_packed and (min_rows > 1) | (min_weight > 0)
+    left, sum_left = _take_bin(work, as_int(-1), keep)
     left, sum_left = left & -missing_left, sum_left & -missing_left
     best, best_bin = as_float(left * 0) - np.inf, left * 0
     for j in range(n_occupied):
         place = work.occupied[j]
-        more, sum_more = _take_bin(bins, place, keep)
+        more, sum_more = _take_bin(work, place, keep)
         left, sum_left = left + more, sum_left + sum_more
         right = mass - left
         # An empty side gives NaN, which is never the best.
@@ -60,9 +60,15 @@ def scan_means(
 
 
 @inlined
-def _take_bin(bins: Any, place: int, keep: int) -> tuple[Any, Any]:
-    early, late = bins[2 * place], bins[2 * place + 1]
-    bins[2 * place], bins[2 * place + 1] = early & keep, late & keep
+def _take_bin(work: Frame, place: int, keep: int) -> tuple[Any, Any]:
+    """A bin's masses and sums."""
+    bins = in_lanes(work.histogram, work.n_scanned)
+    if work.is_packed:
+        packed = bins[place + 1]
+        bins[place + 1] = packed & keep
+        return packed, packed >> 32
+    early, late = bins[2 * place + 2], bins[2 * place + 3]
+    bins[2 * place + 2], bins[2 * place + 3] = early & keep, late & keep
     return of_pairs(early, late, 0), of_pairs(early, late, 1)
 
 

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.array.weigh import has_real_weights
+from gpuforest.backends.numba import avx512
 from gpuforest.backends.numba.frame import Fixed, Frame, aligned
 from gpuforest.backends.numba.random_cuts import FEW_ROWS
 from gpuforest.backends.numba.scan import TABLED_TERMS
 from gpuforest.core.codes import MAX_CODES
-from gpuforest.core.criteria import ENTROPY, GINI
+from gpuforest.core.criteria import BINARY_GINI, ENTROPY, GINI
 from gpuforest.core.records import Bag, Rules, Table, Target
 from gpuforest.core.sparse import SparseMatrix
 
@@ -18,7 +19,7 @@ _MAX_ROWS_IN_LANES = 2**23  # larger nodes save memory by taking their candidate
 _MAX_CELLS = 2**16
 
 # Lanes scan the bins that any of them occupies. Past these sizes too many of those are empty.
-_MAX_BINS_IN_LANES, _MAX_SMALL_BINS_IN_LANES, _MAX_CELLS_IN_LANES = 1024, 256, 2**14
+_MAX_BINS_IN_LANES, _MAX_CELLS_IN_LANES = 1024, 2**14
 
 
 def gathered_codes(n_rows: int) -> int:
@@ -33,6 +34,8 @@ def node_scratch(
     n_codes, is_sparse = int(np.diff(table.first_code).max()), isinstance(table.codes, SparseMatrix)
     code_dtype = table.codes.dtype if n_codes <= MAX_CODES else np.uint32  # as ranks may need
     n_lanes = 1 if is_sparse or n_rows > _MAX_ROWS_IN_LANES else _LANES
+    while n_lanes >= 2 * max(2, rules.max_features) and not avx512.is_there():
+        n_lanes //= 2  # spare lanes are free only within one register
     amounts = scanned = np.empty(2 * n_rows, dtype=np.int64)
     if is_sparse:
         n_rows += target.n_classes + 1  # room for made-up rows
@@ -62,14 +65,16 @@ def _sums(n_classes: int, rules: Rules, n_rows: int, n_codes: int, n_lanes: int)
     )
     n_bins = 2 if rules.random_cuts else most_bins
     n_cells = (n_bins + 1) * n_classes * by_classes
+    # By the rules alone, so that a small fit compiles what a large one needs.
     fits_lanes = rules.random_cuts or (
-        n_bins <= _MAX_BINS_IN_LANES
-        and min(n_bins, rules.small_node_bins) <= _MAX_SMALL_BINS_IN_LANES
-        and n_cells <= _MAX_CELLS_IN_LANES
+        rules.max_bins <= _MAX_BINS_IN_LANES
+        and rules.max_bins * n_classes * by_classes <= _MAX_CELLS_IN_LANES
     )
     n_scanned, n_cells = (n_lanes, n_cells) if fits_lanes else (1, min(n_cells, _MAX_CELLS))
     by_class = np.zeros((4, n_classes + 1), dtype=np.int64)
+    counts_rows = rules.min_rows_leaf > 1 or rules.min_weight_fraction > 0
     return {
+        "is_packed": Fixed(rules.criterion == BINARY_GINI and n_scanned > 1 and not counts_rows),
         "n_scanned": Fixed(n_scanned),
         "most_bins": most_bins,
         "histogram": aligned(2 * (n_bins + 1) * n_scanned, np.int64, np.zeros),

@@ -23,7 +23,13 @@ from gpuforest.backends.numba.machine import advance, count_bits, is_raised, lea
 from gpuforest.backends.numba.partition import partition
 from gpuforest.backends.numba.random_cuts import draw_cuts
 from gpuforest.backends.numba.scan import class_term, scan_classes, scan_means
-from gpuforest.backends.numba.weigh import WEIGHT_MASK, fix_targets, fix_weights, number_classes
+from gpuforest.backends.numba.weigh import (
+    WEIGHT_MASK,
+    fix_targets,
+    fix_weights,
+    mark_labels,
+    number_classes,
+)
 from gpuforest.core.codes import bin_shift
 from gpuforest.core.criteria import class_gain, mean_gain, real_gain
 from gpuforest.core.elementwise import as_float, as_int, where
@@ -38,6 +44,7 @@ def split_nodes(work: Frame, level: Frame, next_level: Frame) -> int:
         start, stop, tree, depth, left_turns, key = _read_node(level, node)
         _write_node(stack, 0, start, stop, tree, depth, left_turns, key)
         n_stacked = 1
+        mark_labels(work, start, stop, True)
         while n_stacked and not is_raised(work.stop):
             n_stacked -= 1
             start, stop, tree, depth, left_turns, key = _read_node(stack, n_stacked)
@@ -59,6 +66,7 @@ def split_nodes(work: Frame, level: Frame, next_level: Frame) -> int:
                 child_key = derive(key, where(is_left, LEFT, RIGHT))
                 turns = left_turns + is_left
                 _write_node(queue, place, first, last, tree, depth + 1, turns, child_key)
+        mark_labels(work, as_int(level.start[node]), as_int(level.stop[node]), False)
     return n_next
 
 
@@ -111,7 +119,7 @@ def _split_node(work: Frame, start: int, stop: int, tree: int, left_turns: int, 
         return start
 
     n_left, nearest_left, nearest_right = partition(
-        work, entries, work.chosen, n_rows, last_left, missing_left > 0
+        work, entries, n_rows, last_left, missing_left > 0
     )
     splits, split = work.splits, work.n_splits[0]
     work.n_splits[0] += 1
@@ -144,7 +152,7 @@ def _best_split(
     n_bins = least(n_bins, work.most_bins)  # which fits a lane
     # Every feature that varies parts two rows equally well, and ties go to the first.
     n_wanted = where(n_rows == 2, 1, rules.max_features)
-    best, feature, last_left, missing_left, drawn = -np.inf, as_int(0), 0, 0, 0.0
+    best, feature, last_left, missing_left, drawn = -np.inf, as_int(0), as_int(0), 0, 0.0
     n_looked, n_found = as_int(0), as_int(0)  # a literal 0 would compile callees twice
 
     while n_found < n_wanted and n_looked < work.n_pooled and not is_raised(work.stop):
@@ -209,7 +217,7 @@ def _best_cut(
         n_dense = where((last_bin + 2) * n_present <= least(2 * n_rows, work.max_cells), n_dense, 0)
 
     add_to_sides(work, first, n_rows, origin, has_missing, n_dense)
-    mask = add_to_bins(work, first, n_used, n_rows, origin, shift, n_dense)
+    mask = add_to_bins(work, first, n_used, n_rows, origin, shift, last_bin, n_dense)
     if work.random_cuts:
         mask = 1 + 2 * has_missing
     n_occupied = list_bins(work, first, n_rows, origin, shift, last_bin, mask)

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.numba.categories import compared_value
 from gpuforest.backends.numba.compile import inlined, kernel, only_if
 from gpuforest.backends.numba.frame import Fixed, Frame
-from gpuforest.backends.numba.layout import Layout
+from gpuforest.backends.numba.layout import Layout, goes_right, is_leaf
 from gpuforest.backends.numba.machine import advance, is_raised, least, prefetch
 from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array, as_float, as_int, where
@@ -125,7 +124,7 @@ def _wrapped(position: int, n_all: int) -> int:
     return where(position < n_all, position, position - n_all)
 
 
-@only_if("is_sparse", is_set=False)
+@only_if("is_sparse", False)
 def _prefetch_row(work: Frame, row: int) -> None:
     """All of a row of up to 128 bytes."""
     cells = advance(work.X, row * work.n_features)
@@ -143,24 +142,13 @@ def _write_row(work: Frame, row: int, place: int, writes_values: bool) -> None:
 
 
 @inlined
-def _goes_right(work: Frame, nodes: Frame, tree: int, link: int, threshold: float, x: float) -> int:
-    bits = nodes.feature_bits & 63
-    if nodes.has_categories:
-        value = compared_value(nodes, tree, link & ((1 << bits) - 1), x)
-        return as_int(value > threshold) | (as_int(value != value) & (link >> bits))
-    if work.has_missing:
-        return as_int(x > threshold) | (as_int(x != x) & (link >> bits))
-    return as_int(x > threshold)
-
-
-@inlined
 def _walk_pairs(work: Frame, nodes: Frame, tree: int, n_rows: int, leaves: Any) -> int:
     """Find the rows' leaves, and count the detours.
 
     `ends` gets each detour's first node << 32 | its *mark*, which is row << feature_bits | feature.
     """
     root, bits = 2 * nodes.node_start[tree], nodes.feature_bits & 63
-    thresholds, links = advance(nodes.thresholds, root), advance(nodes.links, root + 1)
+    thresholds, links = advance(nodes.thresholds, root), advance(nodes.thresholds, root + 1)
     X, live, at, is_marked, ends = work.X, work.live, work.at, work.is_marked, work.ends
     for i in range(n_rows):
         live[i], at[i] = i, 0
@@ -171,12 +159,14 @@ def _walk_pairs(work: Frame, nodes: Frame, tree: int, n_rows: int, leaves: Any) 
             for j in range(n_live):
                 i, link, threshold = live[j], as_int(links[2 * at[j]]), thresholds[2 * at[j]]
                 feature, left = link & ((1 << bits) - 1), link >> bits >> 1
-                way = _goes_right(work, nodes, tree, link, threshold, X[work.own[i] + feature])
+                way = goes_right(
+                    nodes, tree, link, threshold, X[work.own[i] + feature], work.has_missing
+                )
                 at[j] = left + way
                 prefetch(thresholds, 2 * (left + way))
                 if work.n_cells:
                     x, mark = X[work.partner[i] + feature], i << bits | feature
-                    other = _goes_right(work, nodes, tree, link, threshold, x)
+                    other = goes_right(nodes, tree, link, threshold, x, work.has_missing)
                     ends[n_detours], was_marked = (left + other) << 32 | mark, is_marked[mark]
                     is_marked[mark] = was_marked | (way ^ other)
                     n_detours += (way ^ other) & ~as_int(was_marked)
@@ -185,7 +175,7 @@ def _walk_pairs(work: Frame, nodes: Frame, tree: int, n_rows: int, leaves: Any) 
             i, node = live[j], at[j]
             live[n_left], at[n_left] = i, node
             leaves[i] = ~as_int(nodes.payloads[root + 2 * node]) - work.payload_offset
-            n_left += thresholds[2 * node] == thresholds[2 * node]
+            n_left += not is_leaf(nodes, thresholds[2 * node])
         n_live = n_left
     return n_detours
 
@@ -194,7 +184,7 @@ def _walk_pairs(work: Frame, nodes: Frame, tree: int, n_rows: int, leaves: Any) 
 def _walk_detours(work: Frame, nodes: Frame, tree: int, n_detours: int) -> None:
     """Replace the first nodes in `ends` by the last, in any order."""
     root, bits = 2 * nodes.node_start[tree], nodes.feature_bits & 63
-    thresholds, links = advance(nodes.thresholds, root), advance(nodes.links, root + 1)
+    thresholds, links = advance(nodes.thresholds, root), advance(nodes.thresholds, root + 1)
     X, ends, mask = work.X, work.ends, (1 << bits) - 1
     for j in range(n_detours):
         detour, node, mark = advance(work.detours, _WORDS * j), ends[j] >> 32, ends[j] & _LOW
@@ -211,7 +201,9 @@ def _walk_detours(work: Frame, nodes: Frame, tree: int, n_detours: int) -> None:
                 link, threshold = as_int(links[2 * detour[_NODE]]), thresholds[2 * detour[_NODE]]
                 cell = detour[_ROW] + (link & mask)
                 x = X[where(cell == detour[_FROM], detour[_TO], cell)]
-                node = (link >> shift) + _goes_right(work, nodes, tree, link, threshold, x)
+                node = (link >> shift) + goes_right(
+                    nodes, tree, link, threshold, x, work.has_missing
+                )
                 detour[_NODE] = node
                 prefetch(thresholds, 2 * node)
         n_left = 0
@@ -222,7 +214,7 @@ def _walk_detours(work: Frame, nodes: Frame, tree: int, n_detours: int) -> None:
             for word in range(_WORDS):
                 kept[word] = detour[word]
             ends[n_detours - n_live + j - n_left] = node << 32 | mark
-            n_left += thresholds[2 * node] == thresholds[2 * node]
+            n_left += not is_leaf(nodes, thresholds[2 * node])
         n_live = n_left
 
 

@@ -21,6 +21,7 @@ from gpuforest.core.records import ROW_MASK, Bag, Target
 
 ONE_ROW = 1 << 32  # a *mass* is n_rows << 32 | weight, so one addition counts both
 WEIGHT_MASK = ONE_ROW - 1
+_UNMARKED = 2**63 - 1
 
 
 def or_empty(array: Any, dtype: type) -> Any:
@@ -52,6 +53,17 @@ def real_weight(target: Frame, entry: int, tree: int) -> float:
     return weight
 
 
+@only_if("by_classes", False)
+def mark_labels(work: Frame, start: int, stop: int, is_marked: bool) -> None:
+    """While a subtree grows, an entry's top bit is its label of two, which saves looking it up."""
+    entries, labels = work.entries, work.target.labels
+    for i in range(start, where(work.target.n_classes > 0, stop, start)):
+        if is_marked:
+            entries[i] |= as_int(labels[entries[i] & ROW_MASK]) << 63
+        else:
+            entries[i] &= _UNMARKED
+
+
 @inlined
 def fix_weights(work: Frame, entries: Any, n_rows: int, tree: int) -> float:
     """Return the scale of the weights. If they are real, put their masses into `amounts`."""
@@ -60,27 +72,32 @@ def fix_weights(work: Frame, entries: Any, n_rows: int, tree: int) -> float:
         return 1.0
     heaviest, rough_total = 0.0, 0
     for i in range(n_rows):
-        reals[i] = real_weight(work.target, entries[i], tree)
+        reals[i] = real_weight(work.target, entries[i] & _UNMARKED, tree)
         heaviest = most(heaviest, reals[i])
     scale = rough_weight_scale(heaviest)
     for i in range(n_rows):
         rough_total += fixed_weight(reals[i], scale)
     scale = weight_scale(scale, rough_total)
     for i in range(n_rows):
-        amounts[2 * i] = ONE_ROW | fixed_weight(reals[i], scale)
+        amounts[i if work.is_packed else 2 * i] = ONE_ROW | fixed_weight(reals[i], scale)
     return scale
 
 
 @inlined
 def _mass(work: Frame, entries: Any, i: int) -> int:
-    return work.amounts[2 * i] if work.target.has_real_weights else ONE_ROW | entries[i] >> 32
+    if work.target.has_real_weights:
+        return as_int(work.amounts[i if work.is_packed else 2 * i])
+    return ONE_ROW | (entries[i] & _UNMARKED) >> 32
 
 
 @inlined
 def _put(work: Frame, i: int, mass: int, amount: int) -> None:
-    """As one vector, which is how the two are read."""
-    pairs = in_lanes(work.amounts, 2)
-    pairs[i] = where(lane_numbers(pairs[i]) == 0, mass, amount)
+    """As one vector, which is how the two are read; or `is_packed`, without the count of rows."""
+    if work.is_packed:
+        work.amounts[i] = amount << 32 | mass & WEIGHT_MASK
+    else:
+        pairs = in_lanes(work.amounts, 2)
+        pairs[i] = where(lane_numbers(pairs[i]) == 0, mass, amount)
 
 
 @only_if("by_classes", False, otherwise=(0.0, 0, 0))
@@ -91,10 +108,10 @@ def fix_targets(work: Frame, entries: Any, n_rows: int) -> tuple[float, int, int
     """
     reals, target = work.reals, work.target
     mass, total = 0, 0
-    if target.n_classes:
+    if work.is_packed or target.n_classes:
         for i in range(n_rows):
             row_mass = _mass(work, entries, i)
-            amount = (row_mass & WEIGHT_MASK) * target.labels[entries[i] & ROW_MASK]
+            amount = row_mass & WEIGHT_MASK & entries[i] >> 63
             _put(work, i, row_mass, amount)
             mass += row_mass
             total += amount

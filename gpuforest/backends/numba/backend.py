@@ -27,6 +27,7 @@ from gpuforest.backends.numba import (
     shap,
     trials,
 )
+from gpuforest.backends.numba.blocks import block_bytes
 from gpuforest.backends.numba.paths import trace_paths
 from gpuforest.backends.numba.random_cuts import decode, make_guides
 from gpuforest.backends.numba.screen import screen
@@ -83,7 +84,11 @@ class NumbaBackend(ArrayBackend):
             return max(256, 2**26 // row_bytes(X))
         if isinstance(X, MatrixView) and X.conversions:
             return max(256, CELLS_PER_READ // X.shape[1])
-        return max(256, min(2**16, 2**24 // row_bytes(X)))
+        # A view copies its rows, so it takes one block at a time.
+        n_bytes = block_bytes(2 * forest.n_leaves // forest.n_trees)
+        return max(
+            256, min(2**16, (n_bytes if isinstance(X, MatrixView) else 2**24) // row_bytes(X))
+        )
 
     def encode_dense(self, X: Array, max_codes: int) -> Table:
         return encode.encode(X, max_codes, self.workers)

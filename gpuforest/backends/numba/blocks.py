@@ -25,9 +25,15 @@ GROUP_ROWS = 256
 COLUMN_CELLS = GROUP_ROWS + 16  # so that a row's cells fall into different sets of the cache
 SWEPT_LEVELS = 5  # a split costs as much to sweep as a step of one row in 32
 
-_LEAST_ROWS, _FEATURES_PER_TREE, _MOST_FEATURES = 48, 48, 2048  # that repay writing them out
+_LEAST_ROWS, _FEATURES_PER_TREE, _MOST_FEATURES = 48, 48, 256  # that repay writing them out
+_SCANNED_PER_TREE = 512  # features; up to here, reading rows in order repays itself
 _CACHED_BYTES = 2**19
 _SPARSE_CELLS = 2**22
+
+
+def block_bytes(n_nodes: int) -> int:
+    """Enough rows to repay loading a tree of this size; for small trees, few enough to cache."""
+    return max(2**18, min(2**22, 24 * n_nodes))
 
 
 def block_fields(X: Array, layout: Layout, n_trees: int) -> dict[str, Any]:
@@ -46,6 +52,7 @@ def block_fields(X: Array, layout: Layout, n_trees: int) -> dict[str, Any]:
         "X": X,
         "row_stride": X.strides[0] // X.itemsize,
         "feature_stride": X.strides[1] // X.itemsize,
+        "is_scanned": X.flags.c_contiguous and n_features <= _SCANNED_PER_TREE * n_trees,
         **_dense_fields(layout, n_rows, n_features, has_ordinals),
     }
 
@@ -53,9 +60,8 @@ def block_fields(X: Array, layout: Layout, n_trees: int) -> dict[str, Any]:
 def _dense_fields(
     layout: Layout, n_rows: int, n_features: int, has_ordinals: bool
 ) -> dict[str, Any]:
-    # Enough rows to repay loading a tree; for small trees, few enough to stay in the cache.
     nodes = layout.nodes
-    n_bytes = max(2**18, min(2**22, 24 * int(nodes.node_start[-1]) // layout.n_trees))
+    n_bytes = block_bytes(int(nodes.node_start[-1]) // layout.n_trees)
     n_groups = max(1, n_bytes // (GROUP_ROWS * n_features * nodes.thresholds.itemsize))
     n_groups = min(n_groups, -(-n_rows // GROUP_ROWS))
     group_cells = ((1 << nodes.feature_bits) + n_features) * COLUMN_CELLS * has_ordinals
@@ -82,6 +88,15 @@ def _sparse_fields(X: SparseMatrix, layout: Layout) -> dict[str, Any]:
         "columns": X.columns,
         "values": X.values,
     }
+
+
+@only_if("is_sparse", False, otherwise=np.False_)
+def may_have_missing(work: Frame, first: int, stop: int) -> bool:
+    """For rows that are read where they are. Looking also brings them into the cache."""
+    found = not work.is_scanned
+    for cell in range(first * work.n_features, stop * work.n_features * work.is_scanned):
+        found |= work.X[cell] != work.X[cell]
+    return found
 
 
 @only_if("is_sparse", False)
@@ -148,16 +163,18 @@ def sweep(work: Frame, nodes: Frame, tree: int, cells: Any, mask: int, n_rows: i
     return n_taken == n_queued
 
 
-@only_if("is_sparse")
-def write_stored(work: Frame, first: int, stop: int, writes_values: bool) -> None:
-    """Write rows' stored values into the block, or zeros over them."""
-    spare = work.block_rows * work.n_features
+@only_if("is_sparse", otherwise=np.False_)
+def write_stored(work: Frame, first: int, stop: int, writes_values: bool) -> bool:
+    """Write rows' stored values into the block, or zeros over them. Returns whether any is NaN."""
+    has_missing, spare = False, work.block_rows * work.n_features
     for row in range(first, stop):
         for cell in range(work.row_start[row], work.row_start[row + 1]):
             # All the features that no split reads share one spare cell, which stays in the cache.
             place = work.columns[cell] * work.block_rows + row - first
             place = where(work.is_used[work.columns[cell]], place, spare)
             work.X[place] = where(writes_values, work.values[cell], 0.0)
+            has_missing |= work.values[cell] != work.values[cell]
+    return has_missing
 
 
 @only_if("is_sparse")

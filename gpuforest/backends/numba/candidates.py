@@ -96,7 +96,7 @@ def gather(work: Frame, entries: Any, n_rows: int, tree: int, n_drawn: int) -> N
             row = advance(work.codes, (entries[i] & ROW_MASK) * width)
             picked = pick_near(row, offsets, width) if is_narrow else pick(row, offsets)
             gathered[i] = where(lane_numbers(picked) < n_drawn, picked, MISSING)
-        for lane in range(n_drawn):
+        for lane in range(where(work.has_categories, n_drawn, 0)):
             feature = as_int(work.features[lane])
             gather_ranks(work, entries, first, stop, tree, feature, advance(work.gathered, lane))
 

@@ -64,12 +64,13 @@ def _sum_levels(work: Frame) -> None:
                 sums[work.first_cell[j] + levels[work.place[j]]] += in_lanes(pair, 2)[0]
 
 
-@only_if("has_categories", otherwise=np.False_)
+@inlined
 def gather_ranks(
     work: Frame, entries: Any, start: int, stop: int, tree: int, feature: int, lane: Any
 ) -> bool:
     """If the feature is categorical, put some rows' codes into a lane and return True."""
-    ranking, column = work.ranking, as_int(work.ranking.column[feature])
+    ranking = work.ranking
+    column = as_int(ranking.column[feature]) if work.has_categories else NO_COLUMN
     if column == NO_COLUMN:
         return False
     levels, width = advance(work.levels, work.place[column]), work.level_stride

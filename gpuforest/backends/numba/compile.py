@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
+from numba.core.compiler import Compiler
 from numba.extending import overload, register_jitable
 
 from gpuforest import core
@@ -35,6 +36,23 @@ _SOURCES = sorted([*Path(__file__).parent.glob("*.py"), *Path(core.__file__).par
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 
+class _PartCompiler(Compiler):
+    """Leaves a function unoptimised until it is part of a kernel, which saves a sixth of the wait.
+
+    It replaces a private method of Numba's. Should that be renamed, only the saving is lost.
+    """
+
+    def define_pipelines(self) -> Any:
+        library = self.state.targetctx.codegen().create_library(self.state.func_id.func_qualname)
+        library.enable_object_caching()
+        library._optimize_final_module = lambda: None
+        self.state.library = library
+        return super().define_pipelines()
+
+
+_PART_OPTIONS = {**_OPTIONS, "forceinline": True, "pipeline_class": _PartCompiler}
+
+
 def kernel(function: Function) -> Function:
     """Compile, on first use, a function that Python calls. It runs without the GIL."""
     function.__qualname__ += f"_{_DIGEST}"
@@ -60,15 +78,11 @@ def _without_collecting() -> Iterator[None]:
 
 def inlined(function: Function) -> Function:
     """A function that only compiled code calls."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, **_PART_OPTIONS)(function)
 
 
 def pasted(function: Function) -> Function:
-    """Like `inlined`, for a large function that has one caller.
-
-    Numba optimises each function together with all that it calls, so every level of calls above
-    the hot loops would optimise them once more. A pasted function is no such level.
-    """
+    """Like `inlined`, for a large function that has one caller, and need not be compiled alone."""
     return numba.njit(inline="always", **_OPTIONS)(function)
 
 
@@ -82,7 +96,7 @@ def only_if(flag: str, value: int = True, otherwise: Any = None) -> Callable[[Fu
         def choose(*types: Any) -> Any:
             return function if types[0].fields[flag].value == value else lambda *_: otherwise
 
-        overload(function, strict=False, jit_options={"forceinline": True, **_OPTIONS})(choose)
+        overload(function, strict=False, jit_options=_PART_OPTIONS)(choose)
         return function
 
     return register
@@ -90,4 +104,4 @@ def only_if(flag: str, value: int = True, otherwise: Any = None) -> Callable[[Fu
 
 for _formula in FORMULAS:
     if _formula is not fixed_point.bit_length:  # a machine instruction
-        register_jitable(forceinline=True, **_OPTIONS)(_formula)
+        register_jitable(**_PART_OPTIONS)(_formula)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.numba.categories import ranking_fields
 from gpuforest.backends.numba.encode import code_strides
 from gpuforest.backends.numba.frame import Fixed, Frame
 from gpuforest.backends.numba.scratch import gathered_codes, node_scratch
@@ -15,6 +14,7 @@ from gpuforest.backends.numba.split import split_nodes
 from gpuforest.backends.numba.weigh import or_empty, target_frame
 from gpuforest.backends.workers import Workers
 from gpuforest.core import records
+from gpuforest.core.categories import Ranking
 from gpuforest.core.criteria import ENTROPY, GINI
 from gpuforest.core.elementwise import Array
 from gpuforest.core.keys import orders_of
@@ -146,13 +146,23 @@ def _table_fields(table: Table, bag: Bag) -> dict[str, Any]:
 
 
 def _category_fields(table: Table, bag: Bag) -> dict[str, Any]:
-    fields = ranking_fields(bag.ranking)
-    if bag.ranking is not None and table.categories is not None:
-        levels, place, shift = table.categories[:3]
-        fields |= {
-            "levels": levels,
-            "level_stride": levels.shape[1],
-            "place": place,
-            "shift": shift,
-        }
-    return fields
+    """Of the same types with and without categories, so that one kernel serves both."""
+    if bag.ranking is None or table.categories is None:
+        return _NO_CATEGORIES
+    return _categories(bag.ranking, *table.categories[:3])
+
+
+def _categories(ranking: Ranking, levels: Array, place: Array, shift: Array) -> dict[str, Any]:
+    return {
+        "has_categories": ranking.n_columns > 0,
+        "ranking": Frame(**ranking._asdict()),
+        "levels": levels,
+        "level_stride": levels.shape[1],
+        "place": place,
+        "shift": shift,
+    }
+
+
+_NO_INTS, _NO_LONGS = np.empty(0, dtype=np.int32), np.empty(0, dtype=np.int64)
+_NO_RANKING = Ranking(_NO_INTS, 0, _NO_INTS, _NO_LONGS, _NO_LONGS, _NO_INTS)
+_NO_CATEGORIES = _categories(_NO_RANKING, np.empty((0, 0), dtype=np.uint16), _NO_INTS, _NO_INTS)

@@ -145,5 +145,5 @@ def goes_right(
         value = compared_value(nodes, tree, link & ((1 << bits) - 1), x)
         is_above = exceeds(ordinal(nodes.thresholds, value), threshold)
         return where(value != value, link >> bits & 1, is_above)
-    is_above = exceeds(ordinal(nodes.thresholds, x), threshold)
-    return where(may_be_missing & (x != x), link >> bits & 1, is_above)
+    is_above = as_int(exceeds(ordinal(nodes.thresholds, x), threshold))
+    return where(x != x, link >> bits & 1, is_above) if may_be_missing else is_above

@@ -74,9 +74,11 @@ def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
         work.listed[i] = i
     for first in range(0, work.n_rows, work.block_rows):
         stop = least(first + work.block_rows, work.n_rows)
-        blocks.write_stored(work, first, stop, work.is_sparse)
+        has_missing = blocks.write_stored(work, first, stop, work.is_sparse)
         if work.has_ordinals:
             blocks.write_ordinals(work, nodes, first, stop)
+        else:
+            has_missing |= blocks.may_have_missing(work, first, stop)
         for tree in range(work.first_tree, work.stop_tree):
             root, end = nodes.node_start[tree], nodes.node_start[tree + 1]
             if end - root < 16 * (stop - first):  # quicker in order than as rows come by
@@ -97,7 +99,7 @@ def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
                 if work.has_ordinals:
                     _walk_ordinals(work, nodes, tree, first, start, n_rows, n_listed)
                 else:
-                    _walk_values(work, nodes, tree, start, n_listed)
+                    _walk_values(work, nodes, tree, start, n_listed, has_missing)
                 _add_arrivals(work, nodes, outputs, tree, start, n_listed)
         blocks.write_stored(work, first, stop, not work.is_sparse)
 
@@ -108,29 +110,33 @@ def _walk_ordinals(
 ) -> None:
     group = (start - first) // GROUP_ROWS
     cells = advance(work.ordinals, group * work.group_cells)
-    mask = (1 << nodes.feature_bits << work.has_missing[group]) - 1
+    has_missing = work.has_missing[group] != 0
     for cell in range(0, work.n_prefetched, 16):  # no stream leads the processor to the next group
         prefetch(cells, work.group_cells + cell)
     blocks.write_ranks(nodes, work, tree, start, n_listed, cells)
-    if not blocks.sweep(work, nodes, tree, cells, mask, n_rows):
-        _walk_on(work, nodes, tree, cells, mask, n_listed, as_int(SWEPT_LEVELS))
+    if not blocks.sweep(
+        work, nodes, tree, cells, (1 << nodes.feature_bits << has_missing) - 1, n_rows
+    ):
+        _walk_on(work, nodes, tree, cells, has_missing, n_listed, as_int(SWEPT_LEVELS))
 
 
 @inlined
-def _walk_values(work: Frame, nodes: Frame, tree: int, start: int, n_listed: int) -> None:
+def _walk_values(
+    work: Frame, nodes: Frame, tree: int, start: int, n_listed: int, has_missing: bool
+) -> None:
     blocks.follow_zeros(work, nodes, tree)
     cells = advance(work.X, where(work.is_sparse, 0, start * work.row_stride))
-    n_done = where(work.is_sparse, 64, 0)
-    _walk_on(work, nodes, tree, cells, (1 << nodes.feature_bits) - 1, n_listed, n_done)
+    _walk_on(work, nodes, tree, cells, has_missing, n_listed, where(work.is_sparse, 64, 0))
 
 
 @inlined
 def _walk_on(
-    work: Frame, nodes: Frame, tree: int, cells: Any, mask: int, n_walking: int, n_done: int
+    work: Frame, nodes: Frame, tree: int, cells: Any, has_missing: bool, n_walking: int, n_done: int
 ) -> None:
     """Move the listed rows from their nodes in `at`, about `n_done` levels down, to leaves."""
     thresholds = advance(nodes.thresholds, 2 * nodes.node_start[tree])
     rows, at, child_shift = work.walking, work.walking_at, (nodes.feature_bits + 1) & 63
+    mask = (1 << nodes.feature_bits << (has_missing & holds_ordinals(cells))) - 1
     row_stride = where(holds_ordinals(cells), 1, work.row_stride)
     for j in range(n_walking):
         rows[j], at[j] = work.listed[j], work.at[work.listed[j] if work.has_counts else j]
@@ -146,7 +152,7 @@ def _walk_on(
                     side = as_int(exceeds(row[(link & mask) * COLUMN_CELLS], threshold))
                 else:
                     x = row[(link & mask) * work.feature_stride]
-                    side = goes_right(nodes, tree, link, threshold, x, True)
+                    side = goes_right(nodes, tree, link, threshold, x, has_missing)
                 node = at[j] = (link >> child_shift) + side
                 prefetch(thresholds, 2 * node)
         n_steps, n_left = _STRIDE, 0

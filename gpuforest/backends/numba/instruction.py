@@ -6,7 +6,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, type_callable
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 Emit = Callable[..., Any]
 
@@ -25,20 +26,25 @@ def instruction(name: Any, signature: Callable[..., Any]) -> Callable[[Emit], An
             result, *taken = signature(*map(types.unliteral, given))
             return result(*taken)
 
-        n_arguments = signature.__code__.co_argcount
-        typers = {
-            1: lambda a: typer(a),  # noqa: PLW0108 (Numba reads the parameters)
-            2: lambda a, b: typer(a, b),  # noqa: PLW0108
-            3: lambda a, b, c: typer(a, b, c),  # noqa: PLW0108
-            4: lambda a, b, c, d: typer(a, b, c, d),  # noqa: PLW0108
-        }
-        type_callable(function)(lambda context: typers[n_arguments])
+        typed_by(function, typer)
         lower_builtin(function, types.VarArg(types.Any))(
             lambda context, builder, _, arguments: emit(builder, *arguments)
         )
         return function
 
     return register
+
+
+def typed_by(function: Any, typer: Callable[..., Any]) -> None:
+    """As Numba's `type_callable`, which is slower: it inspects the typer at every call."""
+
+    class Template(AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            return typer(*arguments)
+
+    infer_global(function, types.Function(Template))
 
 
 def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:

@@ -10,9 +10,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core.typeconv import Conversion
-from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
+from numba.extending import lower_builtin, lower_cast, models, register_model
 
-from gpuforest.backends.numba.instruction import has
+from gpuforest.backends.numba.instruction import has, typed_by
 
 INT32 = ir.IntType(32)
 
@@ -118,7 +118,7 @@ def _define(name: str, emit: Any, result: Any = None) -> None:
         return (kind if result is None else alike(result, kind))(kind, kind)
 
     for function in filter(None, (getattr(operator, f"__{i}{name}__", None) for i in ("", "i"))):
-        type_callable(function)(lambda context: typer)
+        typed_by(function, typer)
         lower_builtin(function, Lanes, Lanes)(
             lambda context, builder, _, arguments: emit(builder, *arguments)
         )

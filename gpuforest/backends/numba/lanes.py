@@ -39,7 +39,10 @@ def spread(builder: Any, vector: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def in_lanes(typing: Any, pointer: Any, count: Any) -> Any:
-    """The same memory as an array of vectors. It must be aligned to their size."""
+    """The same memory as an array of vectors. It must be aligned to their size.
+
+    What NumPy allocates is aligned to 16 bytes, enough for pairs. Others need `frame.aligned`.
+    """
     if not isinstance(count, types.IntegerLiteral):
         return None
     result = types.CPointer(Lanes(pointer.dtype, count.literal_value))
@@ -120,6 +123,8 @@ def pairs_of(builder: Any, firsts: Any, seconds: Any, which: Any) -> Any:
 def add_at(builder: Any, pointer: Any, places: Any, amount: Any, n: Any) -> Any:
     """Add the amount to `pointer[place]` for the first n lanes, of which there is at least one."""
     size = 8 * getattr(amount.type, "count", 1)
+    if places.type.count == 1:  # only exact splits have bins whose offsets need over 32 bits
+        places = builder.zext(places, ir.VectorType(_INT64, 1))
     offsets = builder.mul(places, places.type(size))
     start, done = builder.bitcast(pointer, cgutils.voidptr_t), builder.append_basic_block()
     for lane in range(places.type.count):

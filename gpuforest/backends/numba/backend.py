@@ -75,10 +75,6 @@ class NumbaBackend(ArrayBackend):
             return super().tree_bytes(n_rows, n_entries, n_splits, target, rules)
         return grower.tree_bytes(n_rows, n_entries, n_splits, target, rules)
 
-    def trees_per_batch(self, n_rows: int, n_entries: int, target: Target, rules: Rules) -> int:
-        n_trees = super().trees_per_batch(n_rows, n_entries, target, rules)
-        return 4 * n_trees if needs_array_code(target, rules) else n_trees
-
     def rows_per_chunk(self, forest: Forest, X: Array) -> int:
         if is_scipy_sparse(X):  # enough to repay the block that they are written into
             return max(256, 2**26 // row_bytes(X))
@@ -86,9 +82,8 @@ class NumbaBackend(ArrayBackend):
             return max(256, CELLS_PER_READ // X.shape[1])
         # A view copies its rows, so it takes one block at a time.
         n_bytes = block_bytes(2 * forest.n_leaves // forest.n_trees)
-        return max(
-            256, min(2**16, (n_bytes if isinstance(X, MatrixView) else 2**24) // row_bytes(X))
-        )
+        n_rows = (n_bytes if isinstance(X, MatrixView) else 2**24) // row_bytes(X)
+        return max(256, min(2**16, n_rows))
 
     def encode_dense(self, X: Array, max_codes: int) -> Table:
         return encode.encode(X, max_codes, self.workers)

@@ -33,7 +33,7 @@ _SPARSE_CELLS = 2**22
 
 def block_bytes(n_nodes: int) -> int:
     """Enough rows to repay loading a tree of this size; for small trees, few enough to cache."""
-    return max(2**18, min(2**22, 24 * n_nodes))
+    return max(2**18, min(2**21, 24 * n_nodes))
 
 
 def block_fields(X: Array, layout: Layout, n_trees: int) -> dict[str, Any]:

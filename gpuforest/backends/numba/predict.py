@@ -82,8 +82,7 @@ def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
         for tree in range(work.first_tree, work.stop_tree):
             root, end = nodes.node_start[tree], nodes.node_start[tree + 1]
             if end - root < 16 * (stop - first):  # quicker in order than as rows come by
-                for node in range(root, end, 8):
-                    prefetch(nodes.thresholds, 2 * node)
+                work.at[0] = _read_through(nodes.payloads, 2 * root, 2 * end)
             for start in range(first, stop, GROUP_ROWS):
                 if is_raised(work.stop):
                     return
@@ -102,6 +101,15 @@ def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
                     _walk_values(work, nodes, tree, start, n_listed, has_missing)
                 _add_arrivals(work, nodes, outputs, tree, start, n_listed)
         blocks.write_stored(work, first, stop, not work.is_sparse)
+
+
+@inlined
+def _read_through(words: Any, start: int, stop: int) -> int:
+    """Bring them into the cache. A processor drops prefetches that come so fast, but not loads."""
+    unused = 0
+    for word in range(start, stop, 16):
+        unused ^= words[word]
+    return unused
 
 
 @only_if("is_sparse", False)

@@ -59,10 +59,8 @@ def node_scratch(
 
 
 def _sums(n_classes: int, rules: Rules, n_rows: int, n_codes: int, n_lanes: int) -> dict[str, Any]:
-    by_classes, most_bins = (
-        rules.criterion in (GINI, ENTROPY),
-        max(64, min(rules.max_bins, n_codes)),
-    )
+    by_classes = rules.criterion in (GINI, ENTROPY)
+    most_bins = max(64, min(rules.max_bins, n_codes))
     n_bins = 2 if rules.random_cuts else most_bins
     n_cells = (n_bins + 1) * n_classes * by_classes
     # By the rules alone, so that a small fit compiles what a large one needs.
@@ -71,7 +69,7 @@ def _sums(n_classes: int, rules: Rules, n_rows: int, n_codes: int, n_lanes: int)
         and rules.max_bins * n_classes * by_classes <= _MAX_CELLS_IN_LANES
     )
     n_scanned, n_cells = (n_lanes, n_cells) if fits_lanes else (1, min(n_cells, _MAX_CELLS))
-    by_class = np.zeros((4, n_classes + 1), dtype=np.int64)
+    by_class = "present", "label_total", "class_number", "class_total"
     counts_rows = rules.min_rows_leaf > 1 or rules.min_weight_fraction > 0
     return {
         "is_packed": Fixed(rules.criterion == BINARY_GINI and n_scanned > 1 and not counts_rows),
@@ -86,7 +84,5 @@ def _sums(n_classes: int, rules: Rules, n_rows: int, n_codes: int, n_lanes: int)
         "chain": np.empty(n_rows if by_classes and n_scanned == 1 else 0, dtype=np.int32),
         "tabled_terms": TABLED_TERMS,
         "class_left": aligned((n_classes + 1) * n_scanned, np.int64),
-        **dict(
-            zip(("present", "label_total", "class_number", "class_total"), by_class, strict=True)
-        ),
+        **{name: np.zeros(n_classes + 1, dtype=np.int64) for name in by_class},
     }

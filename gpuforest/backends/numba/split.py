@@ -209,7 +209,7 @@ def _best_cut(
     highest = in_lanes(advance(found.highest, first), width)[0]
     shift = bin_shift(highest - origin, n_bins)
     last_bins = (highest - origin) >> shift
-    if work.random_cuts:
+    if work.random_cuts:  # two bins, of which the first ends at the cut
         origin = in_lanes(advance(found.cut, first), width)[0]
         shift, last_bins = shift * 0, shift * 0 + 1
     last_bin, n_dense = as_int(highest_of(last_bins)), n_present
@@ -224,7 +224,7 @@ def _best_cut(
 
     best, best_bin, best_side = as_float(shift) - np.inf, as_int(shift), shift
     for side in range(1 + has_missing):
-        keep = side - has_missing
+        keep = side - has_missing  # the last scan clears the sums
         if work.by_classes:
             score, last_left_bin = scan_classes(
                 work, n_occupied, side, keep, mass, total, min_weight, n_present, n_dense

@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 DOCS = Path(__file__).resolve().parents[1]
-BASELINE = "scikit-learn"
-COLOURS = {"gpuforest": "#1f6fd0", "oneDAL": "#e69f00", BASELINE: "#9aa0a6"}
+BASELINE = "oneDAL"  # the fastest peer, and the one that is timed in the same run
+COLOURS = {"gpuforest": "#1f6fd0", BASELINE: "#9aa0a6"}
 STEPS = ("Fit", "Predict")
 SECONDS = {"s": 1.0, "ms": 0.001}
 TITLES = {"binary": "Two classes", "multiclass": "Several classes"}
-BAR = 0.27  # of the distance between two data sets
+BAR = 0.36  # of the distance between two data sets
 # Without a date and with fixed ids, the same figures give the same file.
 STYLE = {"font.size": 10, "svg.hashsalt": "speed"}
 
@@ -45,7 +45,7 @@ def label(data: str) -> str:
 def draw_step(axes: Axes, times: Times, step: str) -> None:
     for place, (library, colour) in enumerate(COLOURS.items()):
         speeds = [each[BASELINE][step] / each[library][step] for each in times.values()]
-        heights = [row + (place - 1) * BAR for row in range(len(times))]
+        heights = [row + (place - 0.5) * BAR for row in range(len(times))]
         bars = axes.barh(heights, speeds, 0.9 * BAR, color=colour, label=library)
         texts = [f"{x:.0f}x" if x >= 9.95 or x == 1 else f"{x:.1f}x" for x in speeds]
         axes.bar_label(bars, texts, padding=3, fontsize=9)
@@ -65,7 +65,7 @@ def chart(times: Times) -> Figure:
         draw_step(axes, times, step)
     panels[0].set_yticks(range(len(times)), [label(data) for data in times])
     panels[0].invert_yaxis()
-    figure.suptitle("Random forests on a CPU: times as fast as scikit-learn")
+    figure.suptitle(f"Random forests on a CPU: times as fast as {BASELINE}")
     legend = panels[0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=len(COLOURS), frameon=False)
     return figure

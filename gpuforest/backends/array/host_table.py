@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpuforest.backends.addresses import aligned
 from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.codes import MISSING, padded_width
 from gpuforest.core.elementwise import Array
@@ -17,7 +18,8 @@ def stored_width(n_features: int) -> int:
 
 def empty_codes(n_rows: int, n_features: int, dtype: type) -> Array:
     if n_features < _COLUMN_MAJOR_FEATURES:
-        return _aligned_empty((n_rows, padded_width(n_features)), dtype)
+        width = padded_width(n_features)
+        return aligned(n_rows * width, dtype).reshape(n_rows, width)
     return np.empty((n_rows, n_features), dtype, order="F")
 
 
@@ -58,14 +60,6 @@ def _joined_categories(parts: list[Categories]) -> Categories | None:
     levels = np.ascontiguousarray(np.hstack([part.levels[:, part.place] for part in parts]))
     others = map(np.concatenate, zip(*(part[2:] for part in parts), strict=True))
     return Categories._make([levels, np.arange(levels.shape[1], dtype=np.int32), *others])
-
-
-def _aligned_empty(shape: tuple[int, int], dtype: type) -> Array:
-    """An array that starts on a cache line."""
-    n_bytes = shape[0] * shape[1] * np.dtype(dtype).itemsize
-    raw = np.empty(n_bytes + 63, dtype=np.uint8)
-    first = -raw.ctypes.data % 64
-    return raw[first : first + n_bytes].view(dtype).reshape(shape)
 
 
 def _bits(flags: Array) -> Array:

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.addresses import aligned
 from gpuforest.backends.numba.categories import is_ranked, rank_of
 from gpuforest.backends.numba.compile import inlined, only_if
-from gpuforest.backends.numba.frame import Fixed, Frame, aligned
+from gpuforest.backends.numba.frame import Fixed, Frame
 from gpuforest.backends.numba.layout import Layout, is_leaf
 from gpuforest.backends.numba.machine import advance, least
 from gpuforest.backends.numba.ordinals import exceeds, ordinal

@@ -9,8 +9,6 @@ array.
 import hashlib
 import struct
 from array import array
-from collections.abc import Callable
-from ctypes import c_size_t
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -27,7 +25,7 @@ from numba.extending import (
     unbox,
 )
 
-from gpuforest.core.elementwise import Array
+from gpuforest.backends.addresses import address_of
 
 
 class Fixed(NamedTuple):
@@ -50,25 +48,11 @@ class Frame:
         raise AttributeError(name)
 
 
-def aligned(n: int, dtype: Any, make: Callable[..., Array] = np.empty) -> Array:
-    """An array that starts on a cache line, as one that is read in lanes must."""
-    size = np.dtype(dtype).itemsize
-    raw = make(n + 64 // size, dtype)
-    first = -_address(raw) % 64 // size
-    return raw[first : first + n]
-
-
-def _address(values: Array) -> int:
-    # In NumPy's C interface the data pointer follows Python's object header. `ctypes.data` is
-    # several times as slow, and even a small tree takes a hundred pointers.
-    return c_size_t.from_address(id(values) + object.__basicsize__).value
-
-
 def _describe(value: Any) -> tuple[Any, int | float]:
     if type(value) is int:
         return int, value
     if isinstance(value, np.ndarray):
-        return value.dtype.char, _address(value)
+        return value.dtype.char, address_of(value)
     if isinstance(value, Fixed):
         return (type(value.value), value), 0  # or True and 1 would share a cached layout
     if isinstance(value, Frame):

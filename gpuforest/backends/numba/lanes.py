@@ -41,7 +41,7 @@ def spread(builder: Any, vector: Any) -> Any:
 def in_lanes(typing: Any, pointer: Any, count: Any) -> Any:
     """The same memory as an array of vectors. It must be aligned to their size.
 
-    What NumPy allocates is aligned to 16 bytes, enough for pairs. Others need `frame.aligned`.
+    What NumPy allocates is aligned to 16 bytes, enough for pairs. Others need `addresses.aligned`.
     """
     if not isinstance(count, types.IntegerLiteral):
         return None

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.addresses import aligned
 from gpuforest.backends.array.weigh import has_real_weights
 from gpuforest.backends.numba import avx512
-from gpuforest.backends.numba.frame import Fixed, Frame, aligned
+from gpuforest.backends.numba.frame import Fixed, Frame
 from gpuforest.backends.numba.random_cuts import FEW_ROWS
 from gpuforest.backends.numba.scan import TABLED_TERMS
 from gpuforest.core.codes import MAX_CODES

@@ -51,7 +51,8 @@ def common(a: Any, b: Any) -> Any:
     in_lanes = [kind.element for kind in (a, b) if isinstance(kind, Lanes)]
     if in_lanes and all(isinstance(element, types.Boolean) for element in elements):
         return alike(types.boolean, a, b)
-    return alike(types.int32 if in_lanes and types.int64 not in in_lanes else types.int64, a, b)
+    is_short = in_lanes and not {types.int64, types.uint64} & set(in_lanes)
+    return alike(types.int32 if is_short else types.int64, a, b)
 
 
 def is_real(value: Any) -> bool:

@@ -25,7 +25,7 @@ def load(builder: Any, pointer: Any, number: Any) -> Any:
     return builder.load(_address(builder, pointer, number), align=1)
 
 
-@instruction(None, lambda pointer, number, vector: (types.bool_, pointer, types.int64, _REALS))
+@instruction(None, lambda p, number, vector: (types.bool_, p, types.int64, Lanes(p.dtype, LANES)))
 def store(builder: Any, pointer: Any, number: Any, vector: Any) -> Any:
     builder.store(vector, _address(builder, pointer, number), align=1)
     return cgutils.true_bit
@@ -72,6 +72,24 @@ def pick(builder: Any, pointer: Any, places: Any) -> Any:
         value = builder.load(builder.gep(pointer, [builder.extract_element(places, lane)]))
         picked = builder.insert_element(picked, value, lane)
     return picked
+
+
+@instruction(None, lambda p, places: (types.UniTuple(alike(p.dtype, places), 2), p, places))
+def pick_pairs(builder: Any, pointer: Any, places: Any) -> Any:
+    """`pointer[2 * place]` and `pointer[2 * place + 1]`, for eight lanes, by one load each."""
+    pairs = builder.bitcast(pointer, ir.VectorType(pointer.type.pointee, 2).as_pointer())
+    order = 0, 1, 4, 5, 2, 3, 6, 7  # so that no word has to cross the middle of a register
+    parts = [
+        builder.load(builder.gep(pairs, [builder.extract_element(places, INT32(lane))]), align=1)
+        for lane in order
+    ]
+    while len(parts) > 2:
+        both = range(2 * parts[0].type.count)
+        parts = [
+            shuffled(builder, a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)
+        ]
+    words = [[2 * order.index(lane) + word for lane in range(LANES)] for word in (0, 1)]
+    return cgutils.pack_array(builder, [shuffled(builder, *parts, lanes) for lanes in words])
 
 
 @instruction(None, lambda flags: (types.int64, flags))

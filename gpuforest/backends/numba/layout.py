@@ -5,7 +5,7 @@ Thresholds are `ordinals`. A leaf is its own left child, and its payload is `~la
 where it is.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -140,10 +140,16 @@ def goes_right(
     nodes: Frame, tree: int, link: int, threshold: int, x: float, may_be_missing: bool
 ) -> int:
     """1 or 0, for the value x of the node's feature. It is 0 at a leaf."""
-    bits = nodes.feature_bits & 63
     if nodes.has_categories:
-        value = compared_value(nodes, tree, link & ((1 << bits) - 1), x)
-        is_above = exceeds(ordinal(nodes.thresholds, value), threshold)
-        return where(value != value, link >> bits & 1, is_above)
-    is_above = as_int(exceeds(ordinal(nodes.thresholds, x), threshold))
-    return where(x != x, link >> bits & 1, is_above) if may_be_missing else is_above
+        feature = link & ((1 << nodes.feature_bits) - 1)
+        return side_of(nodes, link, threshold, compared_value(nodes, tree, feature, x))
+    if may_be_missing:
+        return side_of(nodes, link, threshold, x)
+    return as_int(exceeds(ordinal(nodes.thresholds, x), threshold))
+
+
+@inlined
+def side_of(nodes: Frame, link: Any, threshold: Any, value: Any) -> Any:
+    """The same for a number or a rank, or for lanes of them."""
+    is_above = exceeds(ordinal(nodes.thresholds, value), threshold)
+    return where(value != value, link >> (nodes.feature_bits & 63) & 1, is_above)

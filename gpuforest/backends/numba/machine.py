@@ -71,6 +71,12 @@ def count_bits(builder: Any, bits: Any) -> Any:
     return builder.ctpop(bits)
 
 
+@instruction(None, lambda bits, n: (bits, bits, bits))
+def shift_down(builder: Any, bits: Any, n: Any) -> Any:
+    """`>>` that fills in zeros."""
+    return builder.lshr(bits, n)
+
+
 @instruction(None, lambda a, b: (common(a, b),) * 3)
 def least(builder: Any, a: Any, b: Any) -> Any:
     """`min`, without the loop that Numba compiles for it."""

@@ -9,18 +9,20 @@ from llvmlite import ir
 from numba import types
 
 from gpuforest.backends.numba.instruction import instruction
+from gpuforest.backends.numba.lane_type import alike, shaped
 
 ABOVE_ALL = {4: 0xFF800001, 8: (0xFFF << 52 | 1) - 2**64}  # by size; as int64 bits
 _FLOATS = {32: types.float32, 64: types.float64}
 
 
-@instruction(None, lambda like, x: (like.dtype, like, _FLOATS[like.dtype.bitwidth]))
+@instruction(
+    None, lambda like, x: (alike(like.dtype, x), like, alike(_FLOATS[like.dtype.bitwidth], x))
+)
 def ordinal(builder: Any, like: Any, x: Any) -> Any:
     """That of x, rounded to the nearest float of the size that `like` points to."""
-    word = like.type.pointee
+    word, top = shaped(like.type.pointee, x), like.type.pointee.width - 1
     bits = builder.bitcast(x, word)
-    sign = builder.ashr(bits, word(word.width - 1))
-    return builder.xor(bits, builder.or_(sign, word(-(2 ** (word.width - 1)))))
+    return builder.xor(bits, builder.or_(builder.ashr(bits, word(top)), word(-(2**top))))
 
 
 @instruction(None, lambda like, x: (types.float64, like, _FLOATS[like.dtype.bitwidth]))
@@ -29,8 +31,14 @@ def rounded(builder: Any, like: Any, x: Any) -> Any:
     return builder.fpext(x, ir.DoubleType())
 
 
-@instruction(None, lambda a, b: (types.bool_, *[a if isinstance(a, types.Integer) else b] * 2))
+def _comparison(a: Any, b: Any) -> tuple[Any, ...]:
+    kind = b if isinstance(getattr(a, "element", a), types.Float) else a
+    return alike(types.bool_, kind), kind, kind
+
+
+@instruction(None, _comparison)
 def exceeds(builder: Any, a: Any, b: Any) -> Any:
+    """For ordinals, or lanes of them, in the size of the first."""
     return builder.icmp_unsigned(">", a, b)
 
 

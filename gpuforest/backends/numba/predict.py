@@ -1,28 +1,26 @@
 """Walk rows down the trees. Specification: backends/array/predict.py
 
-One tree at a time meets all the rows of a block, so the tree stays in the cache. A group of rows
-takes each step together and prefetches the next node, so no step waits for another's load. Every
-few steps the rows that have arrived drop out, so none waits long for the deepest.
+One tree at a time meets all the rows of a block, a group at a time, so the tree stays in the cache.
+A few rows cannot hide each other's cache misses, so each walks all the trees in step instead.
 """
 
 from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.numba import blocks
-from gpuforest.backends.numba.blocks import COLUMN_CELLS, GROUP_ROWS, SWEPT_LEVELS
+from gpuforest.backends.numba import blocks, walk
+from gpuforest.backends.numba.blocks import GROUP_ROWS, SWEPT_LEVELS
 from gpuforest.backends.numba.compile import inlined, kernel, only_if
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.lanes import in_lanes
 from gpuforest.backends.numba.layout import Layout, goes_right, is_leaf
 from gpuforest.backends.numba.machine import advance, is_raised, least, most, prefetch
-from gpuforest.backends.numba.ordinals import exceeds, holds_ordinals
 from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array, as_int, where
-from gpuforest.core.fixed_point import bit_length
+from gpuforest.core.sparse import SparseMatrix
 
-_STRIDE = 4  # steps between two looks for rows that have arrived
-_NO_INTS, _NO_SUMS = np.empty(0, dtype=np.int32), np.empty(0)
+_FEW_ROWS = 10
+_NO_INTS, _NO_SUMS, _ONLY_ROW = np.empty(0, np.int32), np.empty(0), np.zeros(1, np.int32)
 
 
 def find_leaves(layout: Layout, X: Array, workers: Workers) -> Array:
@@ -46,26 +44,57 @@ def _walk(
     leaves: Array,
     workers: Workers,
 ) -> None:
-    scratch = np.empty((4, GROUP_ROWS), dtype=np.int32)
+    n_rows, n_trees = X.shape[0], trees.stop - trees.start
+    job = {
+        "n_rows": n_rows,
+        "first_tree": trees.start,
+        "stop_tree": trees.stop,
+        "sums": sums,
+        "wants_leaves": leaves.size > 0,
+        "leaves": leaves,
+    }
+    if n_rows <= _FEW_ROWS and counts is None and not isinstance(X, SparseMatrix):
+        at = np.empty(n_trees, dtype=np.int64)
+        work = Frame(**job, **blocks.strided_fields(X), at=at, only_row=_ONLY_ROW)
+        _walk_rows(work, layout.nodes, layout.outputs)
+        return
+    at, listed = np.zeros((2, GROUP_ROWS), dtype=np.int32)
     work = Frame(
-        **blocks.block_fields(X, layout, trees.stop - trees.start),
-        n_rows=X.shape[0],
+        **job,
+        **blocks.block_fields(X, layout, n_trees),
+        **walk.list_fields(layout.nodes),
         n_features=X.shape[1],
-        first_tree=trees.start,
-        stop_tree=trees.stop,
         has_counts=counts is not None,
         counts=_NO_INTS if counts is None else np.ascontiguousarray(counts),
-        sums=sums,
-        wants_leaves=leaves.size > 0,
-        leaves=leaves,
-        at=scratch[0],  # the node of each row of a group
-        listed=scratch[1],  # the rows that the tree is asked about
-        walking=scratch[2],  # those that have not arrived, and their nodes
-        walking_at=scratch[3],
+        at=at,  # the node of each row of a group
+        listed=listed,  # the rows that the tree is asked about
         stop=workers.stop,
     )
     _walk_trees(work, layout.nodes, layout.outputs)
     workers.check()
+
+
+@kernel
+def _walk_rows(work: Frame, nodes: Frame, outputs: Frame) -> None:
+    """`at` holds each tree's node, counted over all trees."""
+    at, mask = advance(work.at, -work.first_tree), (1 << nodes.feature_bits) - 1
+    for row in range(work.n_rows):
+        cells, is_walking = advance(work.X, row * work.row_stride), True
+        for tree in range(work.first_tree, work.stop_tree):
+            at[tree] = nodes.node_start[tree]
+        while is_walking:
+            is_walking = False
+            for tree in range(work.first_tree, work.stop_tree):
+                words = advance(nodes.thresholds, 2 * at[tree])
+                threshold, link = words[0], as_int(words[1])
+                x = cells[(link & mask) * work.feature_stride]
+                side = goes_right(nodes, tree, link, threshold, x, True)
+                at[tree] = nodes.node_start[tree] + (link >> nodes.feature_bits >> 1) + side
+                prefetch(nodes.thresholds, 2 * at[tree])
+                is_walking |= not is_leaf(nodes, threshold)
+        for tree in range(work.first_tree, work.stop_tree):
+            payload = advance(nodes.payloads, 2 * at[tree])
+            _add_arrivals(work, nodes, outputs, tree, row, work.only_row, payload, 1)
 
 
 @kernel
@@ -74,11 +103,9 @@ def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
         work.listed[i] = i
     for first in range(0, work.n_rows, work.block_rows):
         stop = least(first + work.block_rows, work.n_rows)
-        has_missing = blocks.write_stored(work, first, stop, work.is_sparse)
+        blocks.write_stored(work, first, stop, work.is_sparse)
         if work.has_ordinals:
             blocks.write_ordinals(work, nodes, first, stop)
-        else:
-            has_missing |= blocks.may_have_missing(work, first, stop)
         for tree in range(work.first_tree, work.stop_tree):
             root, end = nodes.node_start[tree], nodes.node_start[tree + 1]
             if end - root < 16 * (stop - first):  # quicker in order than as rows come by
@@ -93,13 +120,14 @@ def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
                     for i in range(n_rows):
                         work.listed[n_listed] = i
                         n_listed += counts[i] == 0
-                for i in range(n_rows):
+                for i in range(GROUP_ROWS):  # spare lanes too
                     work.at[i] = 0
                 if work.has_ordinals:
                     _walk_ordinals(work, nodes, tree, first, start, n_rows, n_listed)
                 else:
-                    _walk_values(work, nodes, tree, start, n_listed, has_missing)
-                _add_arrivals(work, nodes, outputs, tree, start, n_listed)
+                    _walk_values(work, nodes, tree, start, n_rows, n_listed)
+                rows, payloads = work.arrived.row, work.arrived.payload
+                _add_arrivals(work, nodes, outputs, tree, start, rows, payloads, n_listed)
         blocks.write_stored(work, first, stop, not work.is_sparse)
 
 
@@ -118,81 +146,56 @@ def _walk_ordinals(
 ) -> None:
     group = (start - first) // GROUP_ROWS
     cells = advance(work.ordinals, group * work.group_cells)
-    has_missing = work.has_missing[group] != 0
+    mask = (1 << nodes.feature_bits << work.has_missing[group]) - 1
     for cell in range(0, work.n_prefetched, 16):  # no stream leads the processor to the next group
         prefetch(cells, work.group_cells + cell)
     blocks.write_ranks(nodes, work, tree, start, n_listed, cells)
-    if not blocks.sweep(
-        work, nodes, tree, cells, (1 << nodes.feature_bits << has_missing) - 1, n_rows
-    ):
-        _walk_on(work, nodes, tree, cells, has_missing, n_listed, as_int(SWEPT_LEVELS))
+    if blocks.sweep(work, nodes, tree, cells, mask, n_rows):
+        walk.arrive(work, nodes, tree, n_listed)
+    else:
+        walk.walk_on(work, nodes, tree, cells, mask, n_listed, as_int(SWEPT_LEVELS))
 
 
 @inlined
 def _walk_values(
-    work: Frame, nodes: Frame, tree: int, start: int, n_listed: int, has_missing: bool
+    work: Frame, nodes: Frame, tree: int, start: int, n_rows: int, n_listed: int
 ) -> None:
-    blocks.follow_zeros(work, nodes, tree)
+    blocks.follow_zeros(work, nodes, tree, n_rows)
     cells = advance(work.X, where(work.is_sparse, 0, start * work.row_stride))
-    _walk_on(work, nodes, tree, cells, has_missing, n_listed, where(work.is_sparse, 64, 0))
-
-
-@inlined
-def _walk_on(
-    work: Frame, nodes: Frame, tree: int, cells: Any, has_missing: bool, n_walking: int, n_done: int
-) -> None:
-    """Move the listed rows from their nodes in `at`, about `n_done` levels down, to leaves."""
-    thresholds = advance(nodes.thresholds, 2 * nodes.node_start[tree])
-    rows, at, child_shift = work.walking, work.walking_at, (nodes.feature_bits + 1) & 63
-    mask = (1 << nodes.feature_bits << (has_missing & holds_ordinals(cells))) - 1
-    row_stride = where(holds_ordinals(cells), 1, work.row_stride)
-    for j in range(n_walking):
-        rows[j], at[j] = work.listed[j], work.at[work.listed[j] if work.has_counts else j]
-    # The first stretch ends at the depth of a balanced tree.
-    depth = bit_length(nodes.leaf_start[tree + 1] - nodes.leaf_start[tree] - 1)
-    n_steps = most(depth - n_done, 1)
-    while n_walking:
-        for _ in range(n_steps):
-            for j in range(n_walking):
-                threshold, link = thresholds[2 * at[j]], as_int(thresholds[2 * at[j] + 1])
-                row = advance(cells, rows[j] * row_stride)
-                if holds_ordinals(cells):
-                    side = as_int(exceeds(row[(link & mask) * COLUMN_CELLS], threshold))
-                else:
-                    x = row[(link & mask) * work.feature_stride]
-                    side = goes_right(nodes, tree, link, threshold, x, has_missing)
-                node = at[j] = (link >> child_shift) + side
-                prefetch(thresholds, 2 * node)
-        n_steps, n_left = _STRIDE, 0
-        for j in range(n_walking):
-            i, node = rows[j], at[j]
-            rows[n_left], at[n_left], work.at[i] = i, node, node
-            n_left += not is_leaf(nodes, thresholds[2 * node])
-        n_walking = n_left
+    mask = (2 << nodes.feature_bits) - 1
+    walk.walk_on(work, nodes, tree, cells, mask, n_listed, where(work.is_sparse, 64, 0))
 
 
 @inlined
 def _add_arrivals(
-    work: Frame, nodes: Frame, outputs: Frame, tree: int, start: int, n_listed: int
+    work: Frame,
+    nodes: Frame,
+    outputs: Frame,
+    tree: int,
+    start: int,
+    rows: Any,
+    payloads: Any,
+    n_listed: int,
 ) -> None:
-    payloads, n_classes = advance(nodes.payloads, 2 * nodes.node_start[tree]), outputs.n_classes
-    first_leaf, sums = nodes.leaf_start[tree], advance(work.sums, start * most(n_classes, 1))
-    rows, at, amount = work.listed, work.at, outputs.amount
+    """Note the leaves of some rows, counted from `start`, or add up what those leaves predict."""
+    first_leaf, n_classes, amount = nodes.leaf_start[tree], outputs.n_classes, outputs.amount
+    sums = advance(work.sums, start * most(n_classes, 1))
     if work.wants_leaves:
         leaves = advance(work.leaves, start * work.stop_tree + tree)
         for j in range(n_listed):
-            leaves[rows[j] * work.stop_tree] = ~as_int(payloads[2 * at[rows[j]]]) - n_classes
+            leaves[rows[j] * work.stop_tree] = ~as_int(payloads[j]) - n_classes
     elif n_classes == 0:
         for j in range(n_listed):
-            sums[rows[j]] += amount[first_leaf + ~as_int(payloads[2 * at[rows[j]]])]
+            sums[rows[j]] += amount[first_leaf + ~as_int(payloads[j])]
     elif outputs.is_dense and n_classes == 2:
         pairs, shares = in_lanes(sums, 2), advance(in_lanes(amount, 2), first_leaf - n_classes)
         for j in range(n_listed):
-            pairs[rows[j]] += shares[~as_int(payloads[2 * at[rows[j]]])]
+            pairs[rows[j]] += shares[~as_int(payloads[j])]
     else:
         for j in range(n_listed):
-            payload = ~as_int(payloads[2 * at[rows[j]]])
-            _add_shares(outputs, advance(sums, rows[j] * n_classes), first_leaf, payload)
+            _add_shares(
+                outputs, advance(sums, rows[j] * n_classes), first_leaf, ~as_int(payloads[j])
+            )
 
 
 @inlined

@@ -1,0 +1,136 @@
+"""Move a group of rows down one tree, in step. Specification: backends/array/walk.py
+
+The rows that still walk are lists in `work.walkers`. A step is two passes over them, a vector at a
+time: one reads their nodes, the other their cells. So no load waits for another of the same pass,
+and many cache misses overlap. Every few steps those at leaves move to `work.arrived`.
+
+Lanes past the end of a list hold some node and row of the walk, and so are safe to follow.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends.numba.blocks import COLUMN_CELLS, GROUP_ROWS
+from gpuforest.backends.numba.categories import compared_value
+from gpuforest.backends.numba.compile import inlined
+from gpuforest.backends.numba.frame import Frame
+from gpuforest.backends.numba.lanes import lane_bits, load, pick, pick_pairs, store
+from gpuforest.backends.numba.layout import side_of
+from gpuforest.backends.numba.machine import advance, count_bits, least, most, shift_down
+from gpuforest.backends.numba.ordinals import exceeds, holds_ordinals
+from gpuforest.backends.numba.reorder import flagged_first, reordered
+from gpuforest.core.fixed_point import bit_length
+from gpuforest.core.shap import LANES
+
+_STRIDE = 3  # steps between two looks for rows that have arrived
+_LIST_ROWS = GROUP_ROWS + 2 * LANES
+
+
+def list_fields(nodes: Frame) -> dict[str, Any]:
+    ints = np.zeros((4, _LIST_ROWS), dtype=np.int32)
+    words = np.empty((2, _LIST_ROWS), dtype=nodes.payloads.dtype)
+    return {
+        "numbers": np.zeros(GROUP_ROWS, dtype=f"f{words.itemsize}"),
+        "walkers": Frame(row=ints[0], node=ints[1], cell=ints[2], threshold=words[0]),
+        "arrived": Frame(row=ints[3, LANES:], payload=words[1, LANES:]),  # written from the end
+    }
+
+
+@inlined
+def arrive(work: Frame, nodes: Frame, tree: int, n_listed: int) -> None:
+    """For listed rows whose nodes in `at` are all leaves."""
+    payloads = advance(nodes.payloads, 2 * nodes.node_start[tree])
+    for j in range(n_listed):
+        row = work.listed[j]
+        work.arrived.row[j], work.arrived.payload[j] = row, payloads[2 * work.at[row]]
+
+
+@inlined
+def walk_on(
+    work: Frame, nodes: Frame, tree: int, cells: Any, mask: int, n_walking: int, n_done: int
+) -> None:
+    """Move the listed rows from their nodes in `at`, about `n_done` levels down, to leaves.
+
+    `mask` picks a link's feature, and its side for missing values where that is needed.
+    """
+    walkers, words = work.walkers, advance(nodes.payloads, 2 * nodes.node_start[tree])
+    for j in range(0, n_walking, LANES):
+        rows = load(advance(work.listed, j), 0)
+        at = pick(work.at, rows) if work.has_counts else load(advance(work.at, j), 0)
+        store(advance(walkers.row, j), 0, rows)
+        store(advance(walkers.node, j), 0, at)
+    # The first stretch ends at the depth of a balanced tree.
+    depth = bit_length(nodes.leaf_start[tree + 1] - nodes.leaf_start[tree] - 1)
+    n_steps = most(depth - n_done, 0)
+    while n_walking:
+        _read_nodes(walkers, words, nodes.feature_bits, cells, mask, n_walking)
+        if n_steps == 0:
+            n_steps, n_walking = _STRIDE, _drop_arrived(work, nodes, n_walking)
+        n_steps -= 1
+        if holds_ordinals(cells):
+            _step_by_ordinals(walkers, cells, n_walking)
+        else:
+            _step_by_values(work, nodes, tree, cells, n_walking)
+
+
+@inlined
+def _read_nodes(
+    walkers: Frame, words: Any, feature_bits: int, cells: Any, mask: int, n_walking: int
+) -> None:
+    """Note each node's threshold and what it is compared with, and move on to its left child."""
+    for j in range(0, n_walking, LANES):
+        threshold, link = pick_pairs(words, load(advance(walkers.node, j), 0))
+        cell = link & mask
+        if holds_ordinals(cells):
+            cell = cell * COLUMN_CELLS + load(advance(walkers.row, j), 0)
+        store(advance(walkers.threshold, j), 0, threshold)
+        store(advance(walkers.cell, j), 0, cell)
+        store(advance(walkers.node, j), 0, shift_down(link, feature_bits + 1))
+
+
+@inlined
+def _drop_arrived(work: Frame, nodes: Frame, n_walking: int) -> int:
+    """Returns how many walk on. The others fill `arrived` down to that place."""
+    walkers, n_kept, n_open = work.walkers, 0, n_walking
+    for j in range(0, n_walking, LANES):
+        n_used, threshold = least(n_walking - j, LANES), load(advance(walkers.threshold, j), 0)
+        kept = ~lane_bits(exceeds(threshold, nodes.above_all)) & ((1 << n_used) - 1)
+        # Spare lanes go between the kept and the arrived, who so end the vector.
+        order = flagged_first(kept | ((1 << LANES) - (1 << n_used)))
+        threshold, row = reordered(threshold, order), _keep(walkers.row, j, n_kept, order)
+        store(advance(walkers.threshold, n_kept), 0, threshold)
+        _keep(walkers.node, j, n_kept, order)
+        _keep(walkers.cell, j, n_kept, order)
+        store(advance(work.arrived.row, n_open - LANES), 0, row)
+        store(advance(work.arrived.payload, n_open - LANES), 0, threshold)
+        n_kept += count_bits(kept)
+        n_open -= n_used - count_bits(kept)
+    return n_kept
+
+
+@inlined
+def _keep(column: Any, start: int, n_kept: int, order: Any) -> Any:
+    vector = reordered(load(advance(column, start), 0), order)
+    store(advance(column, n_kept), 0, vector)
+    return vector
+
+
+@inlined
+def _step_by_ordinals(walkers: Frame, cells: Any, n_walking: int) -> None:
+    for j in range(0, n_walking, LANES):
+        x, node = pick(cells, load(advance(walkers.cell, j), 0)), advance(walkers.node, j)
+        store(node, 0, load(node, 0) + exceeds(x, load(advance(walkers.threshold, j), 0)))
+
+
+@inlined
+def _step_by_values(work: Frame, nodes: Frame, tree: int, cells: Any, n_walking: int) -> None:
+    walkers, values, mask = work.walkers, work.numbers, (1 << nodes.feature_bits) - 1
+    for j in range(n_walking):
+        feature = walkers.cell[j] & mask
+        x = cells[walkers.row[j] * work.row_stride + feature * work.feature_stride]
+        values[j] = compared_value(nodes, tree, feature, x) if nodes.has_categories else x
+    for j in range(0, n_walking, LANES):
+        link, threshold = load(advance(walkers.cell, j), 0), load(advance(walkers.threshold, j), 0)
+        side = side_of(nodes, link, threshold, load(advance(values, j), 0))
+        store(advance(walkers.node, j), 0, load(advance(walkers.node, j), 0) + side)

@@ -5,7 +5,6 @@ Specification: backends/array/candidates.py
 
 from typing import Any
 
-from gpuforest.backends.numba.avx512 import pick_near
 from gpuforest.backends.numba.categories import gather_ranks
 from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Frame
@@ -16,6 +15,7 @@ from gpuforest.backends.numba.lanes import (
     pick,
 )
 from gpuforest.backends.numba.machine import advance, least, most, prefetch
+from gpuforest.backends.numba.pick_near import pick_near
 from gpuforest.core.codes import MISSING
 from gpuforest.core.elementwise import as_int, where
 from gpuforest.core.keys import (
@@ -84,7 +84,6 @@ def gather(work: Frame, entries: Any, n_rows: int, tree: int, n_drawn: int) -> N
     """
     gathered, width = in_lanes(work.gathered, work.n_lanes), work.row_stride
     offsets = as_int(in_lanes(work.features, work.n_lanes)[0]) * work.feature_stride
-    is_narrow = work.feature_stride == 1 and width <= 64
     for first in range(0, n_rows, _GATHERED_ROWS):
         stop = least(first + _GATHERED_ROWS, n_rows)
         if n_rows > _CACHED_ROWS:
@@ -94,7 +93,7 @@ def gather(work: Frame, entries: Any, n_rows: int, tree: int, n_drawn: int) -> N
                     prefetch(codes, (entries[i] & ROW_MASK) * width)
         for i in range(first, stop):
             row = advance(work.codes, (entries[i] & ROW_MASK) * width)
-            picked = pick_near(row, offsets, width) if is_narrow else pick(row, offsets)
+            picked = pick_near(row, offsets, width) if work.is_near else pick(row, offsets)
             gathered[i] = where(lane_numbers(picked) < n_drawn, picked, MISSING)
         for lane in range(where(work.has_categories, n_drawn, 0)):
             feature = as_int(work.features[lane])

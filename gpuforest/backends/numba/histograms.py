@@ -43,16 +43,17 @@ def add_to_bins(
     last_bin: int,
     n_dense: int,
 ) -> int:
-    """Returns the mask of occupied bins, if there are at most 64.
+    """Returns the mask of bins that may be occupied, if there are at most 64.
 
     With `n_dense` classes, `cells` is filled. With 0, which needs single lanes, the rows themselves
     are the cells: `chain` links those of one bin, counting from 1.
     """
     width, lane, amounts = work.n_scanned, lane_numbers(origin), work.scanned
     bins, mask = work.histogram, as_int(lane) * 0
+    has_gaps = last_bin < 64 and (width == 1 or n_rows < last_bin)  # or too few to look for
     for i in range(n_rows):
         place = most((_codes_of(work, first, i) - origin) >> shift, -1)
-        if last_bin < 64:
+        if has_gaps:
             mask |= 1 << as_int(place & 63)
         place += 1
         if work.is_packed:
@@ -69,7 +70,7 @@ def add_to_bins(
         else:
             work.chain[i] = bins[2 * one_lane(place, 0) + 1]
             bins[2 * one_lane(place, 0) + 1] = i + 1
-    return as_int(union_of(mask))
+    return where(has_gaps, union_of(mask), -1)
 
 
 @only_if("random_cuts")

@@ -1,11 +1,13 @@
 """How compiled code gets operations that are written straight in LLVM's language."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
@@ -53,6 +55,7 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def has(context: Any, feature: str) -> bool:
+@cache
+def has(feature: str) -> bool:
     """Whether the processor that Numba compiles for has it, by LLVM's name."""
-    return f"+{feature}" in context.codegen().magic_tuple()[-1].split(",")
+    return f"+{feature}" in cpu_target.target_context.codegen().magic_tuple()[-1].split(",")

@@ -94,7 +94,7 @@ def _convert(context: Any, builder: Any, given: Lanes, wanted: Lanes, value: Any
         is_widened = isinstance(wanted.element, types.Float)
         return (builder.fpext if is_widened else builder.fptosi)(value, to)
     if isinstance(wanted.element, types.Float):
-        if given.element == types.int64 and has(context, "avx") and not has(context, "avx512dq"):
+        if given.element == types.int64 and has("avx") and not has("avx512dq"):
             return _halves_to_real(builder, value, to)
         return (builder.sitofp if is_signed else builder.uitofp)(value, to)
     if to.element.width <= value.type.element.width:

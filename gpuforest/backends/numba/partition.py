@@ -2,16 +2,18 @@
 
 from typing import Any
 
-from gpuforest.backends.numba.avx512 import can_compress, store_compressed
 from gpuforest.backends.numba.compile import inlined
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.lanes import highest_of, lane_bits, load
+from gpuforest.backends.numba.instruction import has
+from gpuforest.backends.numba.lanes import highest_of, lane_bits, load, store
 from gpuforest.backends.numba.machine import advance, count_bits, least, most
+from gpuforest.backends.numba.reorder import flagged_first, reordered
 from gpuforest.core.codes import MISSING
 from gpuforest.core.elementwise import as_int, where
 from gpuforest.core.shap import LANES
 
-_WRAP = 0xFFFFFFFF
+_WRAP, _LEAST, _ALL = 2**32 - 1, -(2**31), 2**LANES - 1
+_CAN_REORDER = has("avx2")  # elsewhere a row at a time is as quick
 
 
 @inlined
@@ -25,18 +27,19 @@ def partition(
     # Counted from just past the cut and wrapping round, the right codes come first, then MISSING,
     # then the left ones. So the nearest codes are the extremes.
     first_left = _WRAP - last_left + (not missing_left)
-    spare, n_left, n_in_lanes = work.spare, 0, where(can_compress(), n_rows & -LANES, 0)
+    spare, n_left, n_in_lanes = work.spare, 0, where(_CAN_REORDER, n_rows & -LANES, 0)
     lowest, highest = _WRAP, 0
-    if n_in_lanes:
-        lows = highs = (as_int(load(work.chosen, 0)) - (last_left + 1)) & _WRAP
+    if n_in_lanes:  # whose 32 bits are signed, so they count from `_LEAST`
+        lows = highs = load(work.chosen, 0) - (last_left + 1 - _LEAST)
         for i in range(0, n_in_lanes, LANES):
             some = load(advance(entries, i), 0)
-            past = (as_int(load(advance(work.chosen, i), 0)) - (last_left + 1)) & _WRAP
-            store_compressed(advance(entries, n_left), some, past >= first_left)
-            store_compressed(advance(spare, i - n_left), some, past < first_left)
-            n_left += count_bits(lane_bits(past >= first_left))
+            past = load(advance(work.chosen, i), 0) - (last_left + 1 - _LEAST)
+            right = lane_bits(past <= first_left - 1 + _LEAST)
+            store(advance(spare, i - n_left), 0, reordered(some, flagged_first(right)))
+            store(advance(entries, n_left), 0, reordered(some, flagged_first(right ^ _ALL)))
+            n_left += LANES - count_bits(right)
             lows, highs = least(past, lows), most(past, highs)
-        lowest, highest = -highest_of(0 - lows), highest_of(highs)
+        lowest, highest = ~as_int(highest_of(lows ^ -1)) - _LEAST, highest_of(highs) - _LEAST
     for i in range(n_in_lanes, n_rows):
         # Each row is written to both sides, and only one side moves on: there is no branch.
         entry, beyond = entries[i], (as_int(work.chosen[i]) - (last_left + 1)) & _WRAP

@@ -5,7 +5,6 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 
 from gpuforest.backends.numba.instruction import call, has, instruction
 from gpuforest.backends.numba.lane_type import INT32, Lanes, shuffled
@@ -32,10 +31,13 @@ def flagged_first(builder: Any, bits: Any) -> Any:
 @instruction(None, lambda vector, order: (vector, vector, order))
 def reordered(builder: Any, vector: Any, order: Any) -> Any:
     """`vector[order]`, for integers of 32 or 64 bits."""
-    if not has(cpu_target.target_context, "avx2"):
+    if not has("avx2"):
         return _lane_by_lane(builder, vector, order)
     if vector.type.element == INT32:
         return call(builder, "llvm.x86.avx2.permd", vector.type, vector, order)
+    if has("avx512f"):
+        order = builder.zext(order, vector.type)
+        return call(builder, "llvm.x86.avx512.permvar.di.512", vector.type, vector, order)
     # A register holds only the lanes' low halves, or their high ones.
     halves = builder.bitcast(vector, ir.VectorType(INT32, 2 * LANES))
     planes = (shuffled(builder, halves, halves, range(half, 2 * LANES, 2)) for half in (0, 1))

@@ -11,7 +11,7 @@ import numpy as np
 from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.lanes import in_lanes, of_pairs, pick
-from gpuforest.backends.numba.machine import advance, least, most
+from gpuforest.backends.numba.machine import advance, least, most, shift_down
 from gpuforest.backends.numba.weigh import WEIGHT_MASK
 from gpuforest.core.criteria import ENTROPY, class_score, entropy_term, mean_score
 from gpuforest.core.elementwise import as_float, as_int, where
@@ -41,7 +41,7 @@ def scan_means(
 
     `keep` is -1 where another scan follows, and else 0.
     """
-    min_rows = work.rules.min_rows_leaf
+    min_rows, weight = work.rules.min_rows_leaf, mass & WEIGHT_MASK
     is_limited = not work.is_packed and (min_rows > 1) | (min_weight > 0)
     left, sum_left = _take_bin(work, as_int(-1), keep)
     left, sum_left = left & -missing_left, sum_left & -missing_left
@@ -50,23 +50,28 @@ def scan_means(
         place = work.occupied[j]
         more, sum_more = _take_bin(work, place, keep)
         left, sum_left = left + more, sum_left + sum_more
-        right = mass - left
+        # Without AVX-512 converting is slow, so what floats hold exactly is subtracted as floats.
         # An empty side gives NaN, which is never the best.
-        score = mean_score(left & WEIGHT_MASK, sum_left, right & WEIGHT_MASK, total - sum_left)
+        weight_left = as_float(left & WEIGHT_MASK)
+        if work.is_packed:
+            ones = as_float(shift_down(left, 32))
+            score = mean_score(weight_left, ones, weight - weight_left, total - ones)
+        else:
+            score = mean_score(weight_left, sum_left, weight - weight_left, total - sum_left)
         if is_limited:
-            score = where(_is_allowed(left, right, min_rows, min_weight), score, -np.inf)
+            score = where(_is_allowed(left, mass - left, min_rows, min_weight), score, -np.inf)
         best, best_bin = most(score, best), where(score > best, place, best_bin)
     return best, best_bin
 
 
 @inlined
 def _take_bin(work: Frame, place: int, keep: int) -> tuple[Any, Any]:
-    """A bin's masses and sums."""
+    """A bin's masses and sums. If they are packed, both are in either."""
     bins = in_lanes(work.histogram, work.n_scanned)
     if work.is_packed:
         packed = bins[place + 1]
         bins[place + 1] = packed & keep
-        return packed, packed >> 32
+        return packed, packed
     early, late = bins[2 * place + 2], bins[2 * place + 3]
     bins[2 * place + 2], bins[2 * place + 3] = early & keep, late & keep
     return of_pairs(early, late, 0), of_pairs(early, late, 1)

@@ -6,8 +6,9 @@ import numpy as np
 
 from gpuforest.backends.addresses import aligned
 from gpuforest.backends.array.weigh import has_real_weights
-from gpuforest.backends.numba import avx512
 from gpuforest.backends.numba.frame import Fixed, Frame
+from gpuforest.backends.numba.instruction import has
+from gpuforest.backends.numba.pick_near import is_near
 from gpuforest.backends.numba.random_cuts import FEW_ROWS
 from gpuforest.backends.numba.scan import TABLED_TERMS
 from gpuforest.core.codes import MAX_CODES
@@ -35,7 +36,7 @@ def node_scratch(
     n_codes, is_sparse = int(np.diff(table.first_code).max()), isinstance(table.codes, SparseMatrix)
     code_dtype = table.codes.dtype if n_codes <= MAX_CODES else np.uint32  # as ranks may need
     n_lanes = 1 if is_sparse or n_rows > _MAX_ROWS_IN_LANES else _LANES
-    while n_lanes >= 2 * max(2, rules.max_features) and not avx512.is_there():
+    while n_lanes >= 2 * max(2, rules.max_features) and not has("avx512bw"):
         n_lanes //= 2  # spare lanes are free only within one register
     amounts = scanned = np.empty(2 * n_rows, dtype=np.int64)
     if is_sparse:
@@ -47,6 +48,7 @@ def node_scratch(
     reals[:_LANES] = np.nan  # what best cuts have drawn
     return {
         "n_lanes": Fixed(n_lanes),
+        "is_near": not is_sparse and is_near(table.codes, n_lanes),
         "amounts": amounts,
         "scanned": scanned,
         "reals": np.empty(n_rows if has_reals else 0),

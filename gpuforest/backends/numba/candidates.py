@@ -50,7 +50,7 @@ def draw_features(
 ) -> tuple[int, int]:
     """Put the node's next features that may vary into the lanes of `features`.
 
-    Returns how many, and the new number of looks. Spare lanes repeat the first.
+    Returns how many, and the new number of looks.
     """
     n_pooled, n_drawn = work.n_pooled, 0
     max_looks = LOOKS_PER_CANDIDATE * work.rules.max_features
@@ -71,9 +71,14 @@ def draw_features(
         work.features[n_drawn] = feature
         n_drawn += (work.may_vary[feature >> 6] >> (feature & 63)) & 1
         n_looked += 1
-    features = in_lanes(work.features, work.n_lanes)
-    features[0] = where(lane_numbers(features[0]) < n_drawn, features[0], work.features[0])
     return n_drawn, n_looked
+
+
+@inlined
+def drawn_features(work: Frame, n_drawn: int) -> Any:
+    """As lanes. Spare ones repeat the first, and so read nothing new."""
+    features = in_lanes(work.features, work.n_lanes)[0]
+    return as_int(where(lane_numbers(features) < n_drawn, features, work.features[0]))
 
 
 @only_if("is_sparse", False)
@@ -83,7 +88,7 @@ def gather(work: Frame, entries: Any, n_rows: int, tree: int, n_drawn: int) -> N
     Spare lanes hold MISSING, and so never give a cut.
     """
     gathered, width = in_lanes(work.gathered, work.n_lanes), work.row_stride
-    offsets = as_int(in_lanes(work.features, work.n_lanes)[0]) * work.feature_stride
+    offsets = drawn_features(work, n_drawn) * work.feature_stride
     for first in range(0, n_rows, _GATHERED_ROWS):
         stop = least(first + _GATHERED_ROWS, n_rows)
         if n_rows > _CACHED_ROWS:

@@ -18,6 +18,7 @@ from gpuforest.backends.numba.lanes import (
     in_lanes,
     lane_numbers,
     one_lane,
+    pair_places,
     pairs_of,
     union_of,
 )
@@ -25,17 +26,47 @@ from gpuforest.backends.numba.machine import advance, lowest_bit, most
 from gpuforest.core.codes import MISSING
 from gpuforest.core.elementwise import as_int, where
 
+RANKED_ROWS = 28
+_PAST_BINS = 2**30
+
 
 @inlined
-def _codes_of(work: Frame, first: int, i: int) -> Any:
-    """A row's codes of the candidates that are scanned together, from `first` on."""
-    return in_lanes(advance(work.gathered, i * work.n_lanes + first), work.n_scanned)[0]
+def _codes_of(work: Frame, codes: Any, i: int) -> Any:
+    """A row's codes of the candidates that are scanned together."""
+    return in_lanes(advance(codes, i * work.n_lanes), work.n_scanned)[0]
+
+
+@only_if("ranks_bins")
+def rank_bins(work: Frame, codes: Any, n_rows: int, origin: Any, shift: Any) -> None:
+    """Put into `ranks` codes that order a few rows as their bins do, from 1 to at most n_rows.
+
+    Each lane has its rows in other bins, so together they occupy far more bins than ranks:
+        bins 0 41 41 63, 0 7 35 20  ->  ranks 1 2 2 4, 1 2 4 3
+    """
+    bins, ranks = in_lanes(work.row_bins, work.n_scanned), in_lanes(work.ranks, work.n_scanned)
+    for i in range(n_rows):
+        code = _codes_of(work, codes, i)
+        bins[i] = where(code == MISSING, _PAST_BINS, (code - origin) >> shift)
+    for i in range(n_rows):
+        rank = origin * 0 + 1
+        for j in range(n_rows):
+            rank += bins[j] < bins[i]
+        ranks[i] = where(bins[i] == _PAST_BINS, MISSING, rank)
+
+
+@only_if("ranks_bins", otherwise=0)
+def last_code_of(work: Frame, codes: Any, n_rows: int, lane: int, last_rank: int) -> int:
+    """A lane's highest code among the rows up to this rank."""
+    found = 0
+    for cell in range(lane, n_rows * work.n_lanes, work.n_lanes):
+        found = most(found, where(work.ranks[cell] <= last_rank, codes[cell], 0))
+    return found
 
 
 @only_if("random_cuts", False, otherwise=0)
 def add_to_bins(
     work: Frame,
-    first: int,
+    codes: Any,
     n_used: int,
     n_rows: int,
     origin: Any,
@@ -52,7 +83,7 @@ def add_to_bins(
     bins, mask = work.histogram, as_int(lane) * 0
     has_gaps = last_bin < 64 and (width == 1 or n_rows < last_bin)  # or too few to look for
     for i in range(n_rows):
-        place = most((_codes_of(work, first, i) - origin) >> shift, -1)
+        place = most((_codes_of(work, codes, i) - origin) >> shift, -1)
         if has_gaps:
             mask |= 1 << as_int(place & 63)
         place += 1
@@ -60,7 +91,8 @@ def add_to_bins(
             add_at(bins, place * width + lane, amounts[i], n_used)
             continue
         if not work.by_classes:
-            add_at(in_lanes(bins, 2), place * width + lane, in_lanes(amounts, 2)[i], n_used)
+            pairs = place * width + pair_places(lane)
+            add_at(in_lanes(bins, 2), pairs, in_lanes(amounts, 2)[i], n_used)
             continue
         if width == 1:
             bins[2 * one_lane(place, 0)] += amounts[2 * i]
@@ -75,7 +107,7 @@ def add_to_bins(
 
 @only_if("random_cuts")
 def add_to_sides(
-    work: Frame, first: int, n_rows: int, cut: Any, has_missing: bool, n_dense: int
+    work: Frame, codes: Any, n_rows: int, cut: Any, has_missing: bool, n_dense: int
 ) -> None:
     """Bin 0 gets the codes up to the cut. Bin 1 is needed only where values are missing."""
     bins, amounts = in_lanes(work.histogram, work.n_scanned), work.scanned
@@ -85,8 +117,10 @@ def add_to_sides(
         cells = advance(in_lanes(work.cells, work.n_scanned), (place + 1) * n_dense)
         mass = total = as_int(cut) * 0
         for i in range(n_rows):
-            code = _codes_of(work, first, i)
-            is_in = (code >= lowest) & (code <= highest)
+            code = as_int(_codes_of(work, codes, i))
+            is_in = code <= highest
+            if has_missing:
+                is_in &= code >= lowest
             if work.by_classes:
                 cells[amounts[2 * i + 1]] += where(is_in, amounts[2 * i], 0)
             elif work.is_packed:
@@ -103,7 +137,7 @@ def add_to_sides(
 
 @inlined
 def list_bins(
-    work: Frame, first: int, n_rows: int, origin: Any, shift: Any, last_bin: int, mask: int
+    work: Frame, codes: Any, n_rows: int, origin: Any, shift: Any, last_bin: int, mask: int
 ) -> int:
     """Put the bins of values that may be occupied, rising, into `occupied`. Returns how many."""
     occupied, n_occupied = work.occupied, 0
@@ -118,18 +152,18 @@ def list_bins(
             occupied[n_occupied] = place
             n_occupied += work.n_scanned > 1 or work.histogram[2 + 2 * place] != 0
     else:
-        n_occupied = _list_rare_bins(work, first, n_rows, origin, shift, last_bin)
+        n_occupied = _list_rare_bins(work, codes, n_rows, origin, shift, last_bin)
     return n_occupied
 
 
 @only_if("n_scanned", 1, otherwise=0)
 def _list_rare_bins(
-    work: Frame, first: int, n_rows: int, origin: Any, shift: Any, last_bin: int
+    work: Frame, codes: Any, n_rows: int, origin: Any, shift: Any, last_bin: int
 ) -> int:
     """Exact splits have few rows among very many bins, which two levels of bits find."""
     fine, coarse, n_occupied = work.fine_bits, work.coarse_bits, 0
     for i in range(n_rows):
-        place = as_int(one_lane(most(_codes_of(work, first, i) - origin, 0) >> shift, 0))
+        place = as_int(one_lane(most(_codes_of(work, codes, i) - origin, 0) >> shift, 0))
         fine[place >> 6] |= 1 << (place & 63)
         coarse[place >> 12] |= 1 << ((place >> 6) & 63)
     for group in range((last_bin >> 12) + 1):

@@ -121,10 +121,22 @@ def union_of(builder: Any, vector: Any) -> Any:
     return _reduced(builder, vector, builder.or_)
 
 
+def _pair_order(n: int) -> list[int]:
+    """Where each lane's pair lies: 0 2 1 3 4 6 5 7, which AVX2 parts within halves of registers."""
+    return [lane ^ 3 if n > 2 and lane % 4 in (1, 2) else lane for lane in range(n)]
+
+
+@instruction(None, lambda vector: (alike(types.int32, vector), vector))
+def pair_places(builder: Any, vector: Any) -> Any:
+    """As `lane_numbers`, for memory that `of_pairs` reads."""
+    return ir.VectorType(INT32, vector.type.count)(_pair_order(vector.type.count))
+
+
 @instruction(None, lambda a, b, which: (a, a, b, types.int64))
 def of_pairs(builder: Any, a: Any, b: Any, which: Any) -> Any:
     """The first (0) or second (1) of each pair in two vectors that hold pairs."""
-    firsts, seconds = (shuffled(builder, a, b, range(i, 2 * a.type.count, 2)) for i in (0, 1))
+    order = _pair_order(a.type.count)
+    firsts, seconds = (shuffled(builder, a, b, [2 * pair + i for pair in order]) for i in (0, 1))
     return builder.select(builder.trunc(which, cgutils.bool_t), seconds, firsts)
 
 
@@ -132,7 +144,7 @@ def of_pairs(builder: Any, a: Any, b: Any, which: Any) -> Any:
 def pairs_of(builder: Any, firsts: Any, seconds: Any, which: Any) -> Any:
     """The first (0) or second (1) of the two vectors that `of_pairs` takes apart."""
     n = firsts.type.count
-    lanes = [lane + half for lane in range(n) for half in (0, n)]
+    lanes = [lane + half for lane in _pair_order(n) for half in (0, n)]
     early, late = (shuffled(builder, firsts, seconds, part) for part in (lanes[:n], lanes[n:]))
     return builder.select(builder.trunc(which, cgutils.bool_t), late, early)
 

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends import host_memory
+from gpuforest.backends.numba.candidates import drawn_features
 from gpuforest.backends.numba.compile import inlined, kernel, only_if
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.guide import fill_guide, stretch_of
 from gpuforest.backends.numba.lanes import highest_of, in_lanes, pick
 from gpuforest.backends.numba.machine import advance, least, most
 from gpuforest.core.codes import MISSING, between
-from gpuforest.core.elementwise import as_float, as_int, where
+from gpuforest.core.elementwise import as_float, where
 from gpuforest.core.fixed_point import bit_length
 from gpuforest.core.keys import FIRST_CUT, derive, uniform
 from gpuforest.core.records import ROW_MASK, Rules, Table
@@ -88,10 +89,10 @@ def _fill_guides(guides: Frame) -> None:
 
 
 @only_if("random_cuts")
-def draw_cuts(work: Frame, entries: Any, key: int, n_codes: int) -> None:
+def draw_cuts(work: Frame, entries: Any, key: int, n_codes: int, n_drawn: int) -> None:
     """Give each lane of `found` its `drawn` threshold and its `cut`."""
     found, guides, decoded, n = work.found, work.guides, work.decoded, work.n_lanes
-    feature = as_int(in_lanes(work.features, n)[0])
+    feature = drawn_features(work, n_drawn)
     lowest, highest = in_lanes(found.lowest, n)[0], in_lanes(found.highest, n)[0]
     fraction, first = uniform(derive(key, FIRST_CUT + feature)), pick(guides.first_code, feature)
     base = where(highest == MISSING, 0, first) - 1  # such a feature may have no values at all

@@ -7,6 +7,7 @@ import numpy as np
 from gpuforest.backends.addresses import aligned
 from gpuforest.backends.array.weigh import has_real_weights
 from gpuforest.backends.numba.frame import Fixed, Frame
+from gpuforest.backends.numba.histograms import RANKED_ROWS
 from gpuforest.backends.numba.instruction import has
 from gpuforest.backends.numba.pick_near import is_near
 from gpuforest.backends.numba.random_cuts import FEW_ROWS
@@ -56,6 +57,8 @@ def node_scratch(
         "features": features,
         "found": Frame(lowest=lowest, highest=highest, cut=cut, drawn=reals, values=reals[_LANES:]),
         "gathered": aligned(n_rows * n_lanes, code_dtype),
+        "ranks": aligned(RANKED_ROWS * n_lanes, code_dtype),
+        "row_bins": aligned(RANKED_ROWS * n_lanes, np.int32),
         "chosen": np.empty(n_rows, dtype=code_dtype),
         **_sums(target.n_classes, rules, n_rows, n_codes, n_lanes),
     }
@@ -77,6 +80,7 @@ def _sums(n_classes: int, rules: Rules, n_rows: int, n_codes: int, n_lanes: int)
     return {
         "is_packed": Fixed(rules.criterion == BINARY_GINI and n_scanned > 1 and not counts_rows),
         "n_scanned": Fixed(n_scanned),
+        "ranks_bins": Fixed(n_scanned > 1 and not rules.random_cuts),
         "most_bins": most_bins,
         "histogram": aligned(2 * (n_bins + 1) * n_scanned, np.int64, np.zeros),
         "occupied": np.empty(n_bins + 1, dtype=np.int64),

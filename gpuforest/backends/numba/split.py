@@ -17,7 +17,14 @@ from gpuforest.backends.numba.candidates import (
 )
 from gpuforest.backends.numba.compile import inlined, kernel, pasted
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.histograms import add_to_bins, add_to_sides, list_bins
+from gpuforest.backends.numba.histograms import (
+    RANKED_ROWS,
+    add_to_bins,
+    add_to_sides,
+    last_code_of,
+    list_bins,
+    rank_bins,
+)
 from gpuforest.backends.numba.lanes import highest_of, in_lanes, lane_bits, one_lane
 from gpuforest.backends.numba.machine import advance, count_bits, is_raised, least, lowest_bit, most
 from gpuforest.backends.numba.partition import partition
@@ -168,7 +175,7 @@ def _best_split(
         varying, missing = find_ranges(work, n_codes, n_drawn)
         n_found += count_bits(varying)
         if varying:
-            draw_cuts(work, entries, key, n_codes)
+            draw_cuts(work, entries, key, n_codes, n_drawn)
         winner, together = -1, (1 << work.n_scanned) - 1
         for first in range(0, n_drawn, work.n_scanned):
             if varying >> first & together:
@@ -212,15 +219,25 @@ def _best_cut(
     if work.random_cuts:  # two bins, of which the first ends at the cut
         origin = in_lanes(advance(found.cut, first), width)[0]
         shift, last_bins = shift * 0, shift * 0 + 1
+    codes = binned = advance(work.gathered, first)
+    is_ranked = work.ranks_bins and n_rows <= RANKED_ROWS and n_rows <= highest_of(last_bins)
+    if is_ranked:
+        rank_bins(work, codes, n_rows, origin, shift)
+        binned, origin, shift, last_bins = (
+            work.ranks,
+            origin * 0 + 1,
+            shift * 0,
+            shift * 0 + (n_rows - 1),
+        )
     last_bin, n_dense = as_int(highest_of(last_bins)), n_present
     if width == 1 and not work.random_cuts:
         n_dense = where((last_bin + 2) * n_present <= least(2 * n_rows, work.max_cells), n_dense, 0)
 
-    add_to_sides(work, first, n_rows, origin, has_missing, n_dense)
-    mask = add_to_bins(work, first, n_used, n_rows, origin, shift, last_bin, n_dense)
+    add_to_sides(work, codes, n_rows, origin, has_missing, n_dense)
+    mask = add_to_bins(work, binned, n_used, n_rows, origin, shift, last_bin, n_dense)
     if work.random_cuts:
         mask = 1 + 2 * has_missing
-    n_occupied = list_bins(work, first, n_rows, origin, shift, last_bin, mask)
+    n_occupied = list_bins(work, binned, n_rows, origin, shift, last_bin, mask)
 
     best, best_bin, best_side = as_float(shift) - np.inf, as_int(shift), shift
     for side in range(1 + has_missing):
@@ -237,4 +254,7 @@ def _best_cut(
     top = highest_of(best)
     lane = lowest_bit(lane_bits(best == top))
     last_left = where(best_bin == last_bins, highest, origin + ((best_bin + 1) << shift) - 1)
-    return top, lane, one_lane(last_left, lane), as_int(one_lane(best_side, lane))
+    code = as_int(one_lane(last_left, lane))
+    if is_ranked:
+        code = last_code_of(work, codes, n_rows, lane, one_lane(best_bin, lane) + 1)
+    return top, lane, code, as_int(one_lane(best_side, lane))

@@ -139,12 +139,13 @@ def number_classes(work: Frame, entries: Any, n_rows: int) -> tuple[int, int]:
     """
     amounts, labels, label_total = work.amounts, work.target.labels, work.label_total
     n_present, mass = 0, 0
+    for i in range(n_rows):  # on their own, these cache misses overlap
+        _put(work, i, _mass(work, entries, i), labels[entries[i] & ROW_MASK])
     for i in range(n_rows):
-        label, row_mass = as_int(labels[entries[i] & ROW_MASK]), _mass(work, entries, i)
+        row_mass, label = amounts[2 * i], amounts[2 * i + 1]
         work.present[n_present] = label
         n_present += label_total[label] == 0
         label_total[label] += row_mass & WEIGHT_MASK
-        amounts[2 * i], amounts[2 * i + 1] = row_mass, label
         mass += row_mass
     for number in range(n_present):
         label = work.present[number]

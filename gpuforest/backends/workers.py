@@ -13,6 +13,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _PATIENCE = 1.0  # seconds that an interrupted caller waits for a thread to end
+_THREADED_CELLS = 2**19
 
 
 class StoppedError(Exception):
@@ -33,6 +34,10 @@ class Workers:
     def check(self) -> None:
         if self.stop[0]:
             raise StoppedError
+
+    def for_cells(self, n_cells: int) -> "Workers":
+        """These, or for one quick pass over so few numbers the calling thread."""
+        return self if n_cells >= _THREADED_CELLS and self.n_threads > 1 else Workers()
 
     def map(
         self, task: Callable[[Item], Result], items: Iterable[Item], most_threads: int | None = None

@@ -105,8 +105,8 @@ class NumbaBackend(ArrayBackend):
         rules = rules._replace(random_cuts=rules.n_random_cuts == 1)
         derived = {}
         if rules.random_cuts:
-            derived["guides"] = self._derived(table.lowest, make_guides, table)
-            derived["decoded"] = self._derived(table.codes, decode, table, rules)
+            derived["guides"] = self._derived(table.lowest, make_guides, table, self.workers)
+            derived["decoded"] = self._derived(table.codes, decode, table, rules, self.workers)
         return grower.Grower(table, target, bag, rules, self.workers, self.subtree_rows, derived)
 
     def combine(

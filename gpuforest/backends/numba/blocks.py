@@ -16,7 +16,7 @@ from gpuforest.backends.addresses import aligned
 from gpuforest.backends.numba.categories import is_ranked, rank_of
 from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Fixed, Frame
-from gpuforest.backends.numba.lanes import lane_bits, load, store
+from gpuforest.backends.numba.lanes import lane_bits, load, overwrite, store
 from gpuforest.backends.numba.layout import Layout, is_leaf, side_of
 from gpuforest.backends.numba.machine import advance, least
 from gpuforest.backends.numba.ordinals import exceeds, ordinal
@@ -150,7 +150,7 @@ def sweep(work: Frame, nodes: Frame, tree: int, cells: Any, mask: int, n_rows: i
         )
         for i in range(0, n_rows, LANES):
             goes_right = exceeds(load(advance(column, i), 0), threshold)
-            _move(advance(at, i), node, goes_right + (child - node))
+            _move(advance(at, i), node, goes_right + child)
         n_taken += 1
         for side in range(2):
             queue[n_queued] = child + side
@@ -159,12 +159,9 @@ def sweep(work: Frame, nodes: Frame, tree: int, cells: Any, mask: int, n_rows: i
 
 
 @inlined
-def _move(at: Any, node: int, distance: Any) -> None:
-    """Advance the lanes that are at the node.
-
-    A choice of the new or the old would become a masked store, which is very slow on AMD's AVX2.
-    """
-    store(at, 0, load(at, 0) + where(load(at, 0) == node, distance, 0))
+def _move(at: Any, node: int, children: Any) -> None:
+    """Move the lanes that are at the node."""
+    overwrite(at, 0, where(load(at, 0) == node, children, load(at, 0)))
 
 
 @only_if("is_sparse")
@@ -194,5 +191,5 @@ def follow_zeros(work: Frame, nodes: Frame, tree: int, n_rows: int) -> None:
         x, child = advance(work.X, feature * work.block_rows), link >> nodes.feature_bits >> 1
         for i in range(0, n_rows, LANES):
             side = side_of(nodes, link, threshold, load(advance(x, i), 0))
-            _move(advance(at, i), node, side + (child - node))
+            _move(advance(at, i), node, side + child)
         node = child + side_of(nodes, link, threshold, 0.0)

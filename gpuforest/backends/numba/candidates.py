@@ -14,7 +14,7 @@ from gpuforest.backends.numba.lanes import (
     lane_numbers,
     pick,
 )
-from gpuforest.backends.numba.machine import advance, least, most, prefetch
+from gpuforest.backends.numba.machine import advance, halves, least, most, prefetch, short
 from gpuforest.backends.numba.pick_near import pick_near
 from gpuforest.core.codes import MISSING
 from gpuforest.core.elementwise import as_int, where
@@ -88,21 +88,36 @@ def gather(work: Frame, entries: Any, n_rows: int, tree: int, n_drawn: int) -> N
     Spare lanes hold MISSING, and so never give a cut.
     """
     gathered, width = in_lanes(work.gathered, work.n_lanes), work.row_stride
-    offsets = drawn_features(work, n_drawn) * work.feature_stride
+    features = drawn_features(work, n_drawn)
+    offsets, is_used = features * work.feature_stride, lane_numbers(features) < n_drawn
+    # A wide row's bits take far less of the cache than its codes.
+    from_bits = (
+        work.n_words > 0
+        and not work.is_near
+        and lane_bits(_bits_of(work.two_valued, features) == 0) == 0
+    )
     for first in range(0, n_rows, _GATHERED_ROWS):
         stop = least(first + _GATHERED_ROWS, n_rows)
-        if n_rows > _CACHED_ROWS:
+        if n_rows > _CACHED_ROWS and not from_bits:
             for lane in range(where(width > 32, n_drawn, 1)):
                 codes = advance(work.codes, work.features[lane] * work.feature_stride)
                 for i in range(stop, least(stop + _GATHERED_ROWS, n_rows)):
                     prefetch(codes, (entries[i] & ROW_MASK) * width)
-        for i in range(first, stop):
+        for i in range(first, where(from_bits, stop, first)):
+            bits = advance(work.off_lowest, (entries[i] & ROW_MASK) * work.n_words)
+            gathered[i] = where(is_used, _bits_of(bits, features) + 1, MISSING)
+        for i in range(where(from_bits, stop, first), stop):
             row = advance(work.codes, (entries[i] & ROW_MASK) * width)
             picked = pick_near(row, offsets, width) if work.is_near else pick(row, offsets)
-            gathered[i] = where(lane_numbers(picked) < n_drawn, picked, MISSING)
+            gathered[i] = where(is_used, picked, MISSING)
         for lane in range(where(work.has_categories, n_drawn, 0)):
             feature = as_int(work.features[lane])
             gather_ranks(work, entries, first, stop, tree, feature, advance(work.gathered, lane))
+
+
+@inlined
+def _bits_of(words: Any, features: Any) -> Any:
+    return pick(halves(words), features >> 5) >> short(features & 31) & 1
 
 
 @inlined

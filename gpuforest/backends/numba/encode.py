@@ -4,6 +4,7 @@ A thread takes a few columns at a time, transposed, so that each column's tables
 while they are in the cache.
 """
 
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,15 @@ from gpuforest.backends import host_memory
 from gpuforest.backends.array.host_table import empty_codes, stored_width, with_constant_bits
 from gpuforest.backends.numba.compile import inlined, kernel
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.guide import fill_guide, stretch_of
+from gpuforest.backends.numba.guide import fill_guide, search_step, stretch_of
+from gpuforest.backends.numba.lanes import highest_of, load, overwrite, pick, store
 from gpuforest.backends.numba.machine import advance, least, most
 from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.codes import MAX_CODES, MISSING, TOP_GRADE, grade, least_grade
 from gpuforest.core.elementwise import Array, as_float, as_int, where
+from gpuforest.core.fixed_point import bit_length
 from gpuforest.core.records import Table
+from gpuforest.core.shap import LANES
 from gpuforest.core.view import CELLS_PER_READ, MatrixView
 
 _CELLS_AT_ONCE = 2**23
@@ -41,9 +45,9 @@ def encode(X: Array, max_codes: int, workers: Workers) -> Table:
     n_codes, is_tied, has_missing = map(np.concatenate, (counts, ties, gaps))
     if all(high is low for high, low in zip(highs, lows, strict=True)):
         highs.clear()
-    lowest = _drain(lows)
+    lowest = _drain(lows, workers)
     first_code = np.concatenate([[0], np.cumsum(n_codes)])
-    table = Table(codes, first_code, lowest, _drain(highs) if highs else lowest)
+    table = Table(codes, first_code, lowest, _drain(highs, workers) if highs else lowest)
     # Where many rows share a column's lowest value, it is constant in many nodes.
     if 8 * np.count_nonzero(is_tied) <= n_features:
         return table
@@ -69,14 +73,15 @@ def code_strides(codes: Array) -> dict[str, int]:
     return {"row_stride": row_stride, "feature_stride": feature_stride}
 
 
-def _drain(parts: list[Array]) -> Array:
+def _drain(parts: list[Array], workers: Workers) -> Array:
     """Concatenate, freeing each part once it is copied: a wide table's values outweigh X."""
-    stop = sum(map(len, parts))
-    joined = np.empty(stop)
-    while parts:
-        part = parts.pop()
-        joined[stop - len(part) : stop] = part
-        stop -= len(part)
+    bounds = list(accumulate(map(len, parts), initial=0))
+    joined = np.empty(bounds[-1])
+
+    def move(i: int) -> None:
+        joined[bounds[i] : bounds[i + 1]], parts[i] = parts[i], None
+
+    workers.for_cells(len(joined)).map(move, range(len(parts)))
     return joined
 
 
@@ -84,7 +89,8 @@ def _encode_columns(X: Array, block: slice, codes: Array, max_codes: int) -> tup
     """Fill `codes`. Returns each column's number of codes; their lowest and highest values;
     whether it is tied at its lowest; and whether it has NaN."""
     n_rows, n_features = codes.shape
-    unsorted = np.empty((n_features, n_rows), dtype=X.dtype)
+    room = np.empty(n_features * n_rows + LANES, dtype=X.dtype)  # the last vector may pass the end
+    unsorted = room[:-LANES].reshape(n_features, n_rows)
     is_converted = isinstance(X, MatrixView) and X.conversions
     n_cells = CELLS_PER_READ if is_converted else _CACHED_CELLS  # it transposes faster in the cache
     for rows in runs(n_rows, n_cells // n_features):
@@ -95,7 +101,7 @@ def _encode_columns(X: Array, block: slice, codes: Array, max_codes: int) -> tup
     grades = np.empty(columns.shape, dtype=np.uint8)
     n_of_grade = np.zeros((n_features, TOP_GRADE + 1), dtype=np.int64)
     shape = {"columns": columns, "grades": grades, "n_features": n_features, "n_rows": n_rows}
-    _grade_values(Frame(**shape, grades_all=n_rows > max_codes, n_of_grade=n_of_grade))
+    _grade_values(Frame(**shape, max_codes=max_codes, n_of_grade=n_of_grade))
     least_grades, n_codes = least_grade(n_of_grade, max_codes)
     lowest, highest = np.empty(n_codes.sum() + 1), np.empty(n_codes.sum() + 1)
     work = Frame(
@@ -108,7 +114,7 @@ def _encode_columns(X: Array, block: slice, codes: Array, max_codes: int) -> tup
         codes=codes,
         **code_strides(codes),
         guide=np.empty(n_codes.max() + 2, dtype=np.int32),
-        ranks=np.empty(_SEARCHES, dtype=np.int64),
+        bounds=np.zeros(2 * _SEARCHES, dtype=np.int32),
     )
     _assign_codes(work)
     lowest = lowest[:-1]
@@ -126,14 +132,19 @@ def _grade_values(work: Frame) -> None:
         while n_present > 0 and column[n_present - 1] != column[n_present - 1]:
             n_present -= 1
             grades[n_present] = 0
-        lowest, highest = column[0], column[most(n_present - 1, 0)]
-        grades[0] = where(n_present > 0, TOP_GRADE, 0)
+        n_of_grade, n_values = advance(work.n_of_grade, feature * (TOP_GRADE + 1)), n_present > 0
+        grades[0] = where(n_values, TOP_GRADE, 0)
+        for i in range(1, n_present):
+            grades[i] = where(column[i] != column[i - 1], TOP_GRADE, 0)
+            n_values += column[i] != column[i - 1]
+        if n_values <= work.max_codes:  # then each has its own code
+            n_of_grade[TOP_GRADE] = n_values
+            continue
+        lowest, highest = column[0], column[n_present - 1]
         for i in range(1, n_present):  # a loop of its own runs in vector instructions
             value, previous = as_float(column[i]) + 0.0, as_float(column[i - 1]) + 0.0
             at_an_end = (previous == lowest) | (value == highest)
-            found = grade(value, previous, at_an_end) if work.grades_all else TOP_GRADE
-            grades[i] = where(value != previous, found, 0)
-        n_of_grade = advance(work.n_of_grade, feature * (TOP_GRADE + 1))
+            grades[i] = where(value != previous, grade(value, previous, at_an_end), 0)
         for i in range(n_present):
             n_of_grade[grades[i]] += 1
 
@@ -141,7 +152,7 @@ def _grade_values(work: Frame) -> None:
 @kernel
 def _assign_codes(work: Frame) -> None:
     """Code k, counted over all columns, gets `lowest[k]` and `highest[k + 1]`."""
-    n_codes, n_rows = as_int(0), work.n_rows
+    n_codes, n_rows, grades, highest = as_int(0), work.n_rows, work.grades, work.highest
     for feature in range(work.n_features):
         first_code, least_kept = n_codes, work.least_grades[feature]
         for i in range(feature * n_rows, (feature + 1) * n_rows):
@@ -149,8 +160,8 @@ def _assign_codes(work: Frame) -> None:
             if value != value:
                 break
             work.lowest[n_codes] = value
-            n_codes += work.grades[i] >= least_kept
-            work.highest[n_codes] = value
+            n_codes += grades[i] >= least_kept
+            highest[n_codes] = value
         values = advance(work.unsorted, feature * n_rows)
         codes = advance(work.column_codes, feature * n_rows)
         _search(work, advance(work.lowest, first_code), n_codes - first_code, values, codes)
@@ -164,22 +175,23 @@ def _assign_codes(work: Frame) -> None:
 @inlined
 def _search(work: Frame, lowest: Any, n_codes: int, values: Any, codes: Any) -> None:
     """Binary searches, each started from the stretch of codes that a guide gives for its value."""
-    guide, ranks = work.guide, work.ranks
+    guide, low, high = work.guide, work.bounds, advance(work.bounds, _SEARCHES)
     origin, scale = fill_guide(guide, lowest, n_codes)
     for first in range(0, work.n_rows, _SEARCHES):
-        block, n_rows, n_possible = advance(values, first), least(_SEARCHES, work.n_rows - first), 0
+        block, n_rows = advance(values, first), least(_SEARCHES, work.n_rows - first)
+        n_vectors, widest = (n_rows + LANES - 1) // LANES, load(low, 0) * 0
+        for i in range(n_vectors):
+            store(low, i, stretch_of(as_float(load(block, i)), origin, scale, n_codes))
+        for i in range(n_vectors):
+            below, up_to = pick(guide, load(low, i)), pick(advance(guide, 1), load(low, i))
+            store(low, i, below)
+            store(high, i, up_to)
+            widest = most(widest, up_to - below)
+        step = 1 << bit_length(highest_of(widest)) >> 1
+        while step:
+            for i in range(n_vectors):
+                x, known = load(block, i), load(low, i)
+                overwrite(low, i, search_step(lowest, -1, x, known, load(high, i), step))
+            step >>= 1
         for i in range(n_rows):
-            ranks[i] = stretch_of(as_float(block[i]), origin, scale, n_codes)
-        for i in range(n_rows):
-            stretch = ranks[i]
-            ranks[i] = most(guide[stretch] - 1, 0)
-            n_possible = most(n_possible, guide[stretch + 1] - ranks[i])
-        for i in range(n_rows):
-            ranks[i] = least(ranks[i], n_codes - n_possible)
-        while n_possible > 1:
-            half = n_possible >> 1
-            for i in range(n_rows):
-                ranks[i] += where(lowest[ranks[i] + half] <= block[i], half, 0)
-            n_possible -= half
-        for i in range(n_rows):
-            codes[first + i] = where(block[i] == block[i], ranks[i] + 1, MISSING)
+            codes[first + i] = where(block[i] == block[i], low[i], MISSING)

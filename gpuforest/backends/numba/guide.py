@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.numba.compile import inlined
+from gpuforest.backends.numba.lanes import pick
 from gpuforest.backends.numba.machine import least, most
-from gpuforest.core.elementwise import as_float, as_int
+from gpuforest.core.elementwise import as_float, as_int, where
 
 
 @inlined
@@ -25,13 +26,23 @@ def fill_guide(counts: Any, lowest: Any, n_codes: int) -> tuple[float, float]:
     for stretch in range(n_codes + 2):
         counts[stretch] = 0
     for code in range(n_codes):
-        counts[stretch_of(lowest[code], origin, scale, n_codes) + 1] += 1
+        counts[as_int(stretch_of(lowest[code], origin, scale, n_codes)) + 1] += 1
     for stretch in range(n_codes + 1):
         counts[stretch + 1] += counts[stretch]
     return origin, scale
 
 
 @inlined
-def stretch_of(value: float, origin: float, scale: float, n_codes: int) -> int:
-    """It never falls as the value rises. NaN gives 0."""
-    return as_int(least(most((value - origin) * scale, 0.0), as_float(n_codes)))
+def stretch_of(value: Any, origin: Any, scale: Any, n_codes: Any) -> Any:
+    """A float, to be rounded down. It never falls as the value rises, and NaN gives 0."""
+    return least(most((value - origin) * scale, 0.0), as_float(n_codes))
+
+
+@inlined
+def search_step(lowest: Any, base: Any, x: Any, known: Any, last: Any, step: int) -> Any:
+    """In lanes: go `step` codes on from `known`, but not past `last`, if that code is not above x.
+
+    Code k's value is `lowest[base + k]`. Halving steps find the last code that is not above x.
+    """
+    tried = least(known + step, last)
+    return where(pick(lowest, base + most(tried, 1)) <= x, tried, known)

@@ -25,9 +25,29 @@ def load(builder: Any, pointer: Any, number: Any) -> Any:
     return builder.load(_address(builder, pointer, number), align=1)
 
 
-@instruction(None, lambda p, number, vector: (types.bool_, p, types.int64, Lanes(p.dtype, LANES)))
+def _storing(pointer: Any, number: Any, vector: Any) -> tuple[Any, ...]:
+    return types.bool_, pointer, types.int64, Lanes(pointer.dtype, LANES)
+
+
+@instruction(None, _storing)
 def store(builder: Any, pointer: Any, number: Any, vector: Any) -> Any:
     builder.store(vector, _address(builder, pointer, number), align=1)
+    return cgutils.true_bit
+
+
+class _VolatileStore(ir.StoreInstr):
+    def descr(self, text: list[str]) -> None:
+        super().descr(text)
+        text[-1] = text[-1].replace("store ", "store volatile ", 1)
+
+
+@instruction(None, _storing)
+def overwrite(builder: Any, pointer: Any, number: Any, vector: Any) -> Any:
+    """`store`, of a vector in which some lanes are those already there.
+
+    LLVM would write only the others, by a masked store, which is very slow on AMD's AVX2.
+    """
+    builder.store(vector, _address(builder, pointer, number), align=1).__class__ = _VolatileStore
     return cgutils.true_bit
 
 

@@ -94,6 +94,18 @@ def advance(builder: Any, pointer: Any, n: Any) -> Any:
     return builder.gep(pointer, [n])
 
 
+@instruction(None, lambda words: (types.CPointer(types.int32), words))
+def halves(builder: Any, words: Any) -> Any:
+    """An array of int64 as twice as many int32."""
+    return builder.bitcast(words, INT32.as_pointer())
+
+
+@instruction(None, lambda n: (alike(types.int32, n),) * 2)
+def short(builder: Any, n: Any) -> Any:
+    """As int32, which in lanes is twice as quick."""
+    return n
+
+
 @instruction(None, lambda pointer, i: (types.bool_, pointer, types.int64))
 def prefetch(builder: Any, pointer: Any, i: Any) -> Any:
     """Start to load `pointer[i]` into the cache. Any address is safe."""

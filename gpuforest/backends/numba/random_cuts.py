@@ -15,11 +15,12 @@ from gpuforest.backends import host_memory
 from gpuforest.backends.numba.candidates import drawn_features
 from gpuforest.backends.numba.compile import inlined, kernel, only_if
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.guide import fill_guide, stretch_of
+from gpuforest.backends.numba.guide import fill_guide, search_step, stretch_of
 from gpuforest.backends.numba.lanes import highest_of, in_lanes, pick
 from gpuforest.backends.numba.machine import advance, least, most
+from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.codes import MISSING, between
-from gpuforest.core.elementwise import as_float, where
+from gpuforest.core.elementwise import as_float, as_int, where
 from gpuforest.core.fixed_point import bit_length
 from gpuforest.core.keys import FIRST_CUT, derive, uniform
 from gpuforest.core.records import ROW_MASK, Rules, Table
@@ -29,7 +30,7 @@ _FEW_LOOKUPS = 8  # without the decoded copy, only nodes this small read each ro
 _CACHED_VALUES = 2**16
 
 
-def make_guides(table: Table) -> Frame:
+def make_guides(table: Table, workers: Workers) -> Frame:
     """Feature f's guide starts at `counts[first_code[f] + 2 * f]`."""
     guides = Frame(
         first_code=table.first_code,
@@ -39,11 +40,13 @@ def make_guides(table: Table) -> Frame:
         origin=np.empty(table.n_features),
         scale=np.empty(table.n_features),
     )
-    _fill_guides(guides)
+    workers = workers.for_cells(len(table.lowest))
+    shares = runs(table.n_features, table.n_features, workers.n_threads)
+    workers.map(lambda share: _fill_guides(guides, share.start, share.stop), shares)
     return guides
 
 
-def decode(table: Table, rules: Rules) -> Frame:
+def decode(table: Table, rules: Rules, workers: Workers) -> Frame:
     """The value of each cell's code, in `size` bytes: 4 where that is exact, and 0 for no copy."""
     n_rows = table.n_rows if _repays_decoding(table, rules) else 0
     lowest = table.lowest if n_rows else table.lowest[:_CACHED_VALUES]
@@ -54,7 +57,9 @@ def decode(table: Table, rules: Rules) -> Frame:
     values = by_size[lowest.itemsize] = np.empty((n_rows, table.n_features), dtype=lowest.dtype)
     if isinstance(table.codes, np.ndarray):  # also for no rows: a small fit compiles for a large
         work = Frame(codes=table.codes, first_code=table.first_code, lowest=lowest, values=values)
-        _decode(work, n_rows, table.n_features, table.codes.shape[1])
+        workers, widths = workers.for_cells(values.size), (table.n_features, table.codes.shape[1])
+        shares = runs(n_rows, n_rows, workers.n_threads) or [slice(0, 0)]
+        workers.map(lambda rows: _decode(work, rows.start, rows.stop, *widths), shares)
     return Frame(size=lowest.itemsize if n_rows else 0, singles=by_size[4], doubles=by_size[8])
 
 
@@ -72,8 +77,8 @@ def _repays_decoding(table: Table, rules: Rules) -> bool:
 
 
 @kernel
-def _decode(work: Frame, n_rows: int, n_features: int, width: int) -> None:
-    for row in range(n_rows):
+def _decode(work: Frame, start: int, stop: int, n_features: int, width: int) -> None:
+    for row in range(start, stop):
         for feature in range(n_features):
             code = work.codes[row * width + feature]
             value = work.lowest[where(code == MISSING, 0, work.first_code[feature] + code - 1)]
@@ -81,8 +86,8 @@ def _decode(work: Frame, n_rows: int, n_features: int, width: int) -> None:
 
 
 @kernel
-def _fill_guides(guides: Frame) -> None:
-    for feature in range(guides.n_features):
+def _fill_guides(guides: Frame, first_feature: int, stop_feature: int) -> None:
+    for feature in range(first_feature, stop_feature):
         first, stop = guides.first_code[feature], guides.first_code[feature + 1]
         guide, lowest = advance(guides.counts, first + 2 * feature), advance(guides.lowest, first)
         guides.origin[feature], guides.scale[feature] = fill_guide(guide, lowest, stop - first)
@@ -114,13 +119,12 @@ def draw_cuts(work: Frame, entries: Any, key: int, n_codes: int, n_drawn: int) -
         drawn = between(_value(guides, base, lowest), _value(guides, base, highest), fraction)
         origin, scale = pick(guides.origin, feature), pick(guides.scale, feature)
         n_values = pick(guides.first_code, feature + 1) - first
-        stretch = first + 2 * feature + stretch_of(drawn, origin, scale, n_values)
+        stretch = first + 2 * feature + as_int(stretch_of(drawn, origin, scale, n_values))
         cut, last = pick(guides.counts, stretch), pick(guides.counts, stretch + 1)
         # Three steps cover most stretches, and a loop of one length is well predicted.
         step = 1 << bit_length(highest_of(last - cut) >> 1 | 2)
         while step:
-            tried = least(cut + step, last)
-            cut = where(_value(guides, base, tried) <= drawn, tried, cut)
+            cut = search_step(guides.lowest, base, drawn, cut, last, step)
             step >>= 1
     in_lanes(found.drawn, n)[0], in_lanes(found.cut, n)[0] = drawn, cut
 

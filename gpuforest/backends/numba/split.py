@@ -223,12 +223,8 @@ def _best_cut(
     is_ranked = work.ranks_bins and n_rows <= RANKED_ROWS and n_rows <= highest_of(last_bins)
     if is_ranked:
         rank_bins(work, codes, n_rows, origin, shift)
-        binned, origin, shift, last_bins = (
-            work.ranks,
-            origin * 0 + 1,
-            shift * 0,
-            shift * 0 + (n_rows - 1),
-        )
+        binned, origin, shift = work.ranks, origin * 0 + 1, shift * 0
+        last_bins = shift + (n_rows - 1)
     last_bin, n_dense = as_int(highest_of(last_bins)), n_present
     if width == 1 and not work.random_cuts:
         n_dense = where((last_bin + 2) * n_present <= least(2 * n_rows, work.max_cells), n_dense, 0)

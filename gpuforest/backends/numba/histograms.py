@@ -105,11 +105,14 @@ def add_to_bins(
     return where(has_gaps, union_of(mask), -1)
 
 
-@only_if("random_cuts")
+@inlined
 def add_to_sides(
     work: Frame, codes: Any, n_rows: int, cut: Any, has_missing: bool, n_dense: int
-) -> None:
-    """Bin 0 gets the codes up to the cut. Bin 1 is needed only where values are missing."""
+) -> int:
+    """As `add_to_bins` for two bins, of which the first ends at the cut: sums stay in registers.
+
+    The second is needed only where values are missing.
+    """
     bins, amounts = in_lanes(work.histogram, work.n_scanned), work.scanned
     for place in range(-has_missing, 1 + has_missing):
         lowest = where(place < 0, MISSING, where(place == 0, MISSING, cut) + 1)
@@ -133,6 +136,7 @@ def add_to_sides(
         else:
             bins[2 * place + 2] = pairs_of(mass, total, 0)
             bins[2 * place + 3] = pairs_of(mass, total, 1)
+    return 1 + 2 * has_missing
 
 
 @inlined

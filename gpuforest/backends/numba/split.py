@@ -229,10 +229,11 @@ def _best_cut(
     if width == 1 and not work.random_cuts:
         n_dense = where((last_bin + 2) * n_present <= least(2 * n_rows, work.max_cells), n_dense, 0)
 
-    add_to_sides(work, codes, n_rows, origin, has_missing, n_dense)
-    mask = add_to_bins(work, binned, n_used, n_rows, origin, shift, last_bin, n_dense)
-    if work.random_cuts:
-        mask = 1 + 2 * has_missing
+    if work.random_cuts or (width > 1 and last_bin <= 1):
+        cut = origin + ((1 << shift) - 1)
+        mask = add_to_sides(work, binned, n_rows, cut, has_missing, n_dense)
+    else:
+        mask = add_to_bins(work, binned, n_used, n_rows, origin, shift, last_bin, n_dense)
     n_occupied = list_bins(work, binned, n_rows, origin, shift, last_bin, mask)
 
     best, best_bin, best_side = as_float(shift) - np.inf, as_int(shift), shift

@@ -2,13 +2,17 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from estimators.samples import output, table
 from gpuforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
 
 FORMS = {
-    "few rows": lambda X: X[:31],
+    "one row": lambda X: X[:1],
+    "few rows, in Fortran order": lambda X: np.asfortranarray(X[:10]),
+    "part of a vector": lambda X: X[:11],
+    "part of a group": lambda X: X[:31],
     "a short last group": lambda X: X[:257],
     "missing in one group only": lambda X: np.vstack([np.nan_to_num(X[:300]), X[:300]]),
     "Fortran order": np.asfortranarray,
@@ -41,3 +45,18 @@ def test_neighbouring_floats_are_told_apart_and_the_two_zeros_are_not(dtype, n_c
     X, y = np.array(values, dtype=dtype)[:, None], np.array([0, 1, 2, 3, 4, 5, 5, 6, 7, 8, 9.0])
     model = DecisionTreeRegressor(device="cpu").fit(X, y)
     assert_array_equal(model.predict(np.tile(X, (n_copies, 1))), np.tile(y, n_copies))
+
+
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("n_features", [4, 700])
+def test_rows_out_of_bag_reach_their_leaves_in_trees_of_unlike_size(n_features, convert):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((523, n_features)) < 0.3, rng.normal(size=(523, n_features)), 0)
+    X[::9, 1] = np.nan
+    y = np.where(np.arange(523) == 7, 1.0, 0.0) + (X[:, 0] > 0)  # stumps, if row 7 is not drawn
+    tuned, plain = (
+        RandomForestRegressor(30, oob_score=True, random_state=0, device="cpu", backend=backend)
+        for backend in ("auto", "array")
+    )
+    found, expected = (model.fit(convert(X), y).oob_prediction_ for model in (tuned, plain))
+    assert_array_equal(found, expected)

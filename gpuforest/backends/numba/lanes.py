@@ -109,7 +109,7 @@ def pick_pairs(builder: Any, pointer: Any, places: Any) -> Any:
             shuffled(builder, a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)
         ]
     words = [[2 * order.index(lane) + word for lane in range(LANES)] for word in (0, 1)]
-    return cgutils.pack_array(builder, [shuffled(builder, *parts, lanes) for lanes in words])
+    return cgutils.pack_array(builder, [shuffled(builder, parts[0], parts[1], x) for x in words])
 
 
 @instruction(None, lambda flags: (types.int64, flags))

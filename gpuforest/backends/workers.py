@@ -36,8 +36,8 @@ class Workers:
             raise StoppedError
 
     def for_cells(self, n_cells: int) -> "Workers":
-        """These, or for one quick pass over so few numbers the calling thread."""
-        return self if n_cells >= _THREADED_CELLS and self.n_threads > 1 else Workers()
+        """These, or the calling thread if work like copying so many numbers repays no others."""
+        return self if n_cells >= _THREADED_CELLS else Workers()
 
     def map(
         self, task: Callable[[Item], Result], items: Iterable[Item], most_threads: int | None = None

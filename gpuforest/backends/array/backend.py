@@ -188,7 +188,8 @@ class ArrayBackend:
     def join(self, batches: list[Forest]) -> Forest:
         if len(batches) == 1:
             return batches[0]
-        return Forest.joined(batches, lambda columns: self.workers.map(np.concatenate, columns))
+        workers = self.workers.for_cells(sum(batch.n_leaves for batch in batches))
+        return Forest.joined(batches, lambda columns: workers.map(np.concatenate, columns))
 
     def walker(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> Walker:
         walked = self._beside(forest)

@@ -26,11 +26,13 @@ from gpuforest.core.view import CELLS_PER_READ, MatrixView
 
 _CELLS_AT_ONCE = 2**23
 _CACHED_CELLS = 2**15
+_COST_OF_A_CELL = 16  # in copies of it
 _SEARCHES = 64  # binary searches made in step, so that their loads overlap
 
 
 def encode(X: Array, max_codes: int, workers: Workers) -> Table:
     n_rows, n_features = X.shape
+    workers = workers.for_cells(_COST_OF_A_CELL * n_rows * n_features)
     dtype = np.uint16 if min(max_codes, n_rows) <= MAX_CODES else np.uint32
     n_columns, most_threads = _columns_in_flight(X, np.dtype(dtype).itemsize, workers.n_threads)
     codes = empty_codes(n_rows, n_features, dtype)

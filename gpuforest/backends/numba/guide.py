@@ -44,5 +44,5 @@ def search_step(lowest: Any, base: Any, x: Any, known: Any, last: Any, step: int
 
     Code k's value is `lowest[base + k]`. Halving steps find the last code that is not above x.
     """
-    tried = least(known + step, last)
+    tried = known + least(last - known, step)
     return where(pick(lowest, base + most(tried, 1)) <= x, tried, known)

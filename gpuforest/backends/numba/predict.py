@@ -12,11 +12,12 @@ from gpuforest.backends.numba import blocks, walk
 from gpuforest.backends.numba.blocks import GROUP_ROWS, SWEPT_LEVELS
 from gpuforest.backends.numba.compile import inlined, kernel, only_if
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.lanes import in_lanes
+from gpuforest.backends.numba.lanes import in_lanes, store
 from gpuforest.backends.numba.layout import Layout, goes_right, is_leaf
 from gpuforest.backends.numba.machine import advance, is_raised, least, most, prefetch
 from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array, as_int, where
+from gpuforest.core.shap import LANES
 from gpuforest.core.sparse import SparseMatrix
 
 _FEW_ROWS = 10
@@ -58,7 +59,7 @@ def _walk(
         work = Frame(**job, **blocks.strided_fields(X), at=at, only_row=_ONLY_ROW)
         _walk_rows(work, layout.nodes, layout.outputs)
         return
-    at, listed = np.zeros((2, GROUP_ROWS), dtype=np.int32)
+    at, listed = np.zeros((2, GROUP_ROWS + LANES), dtype=np.int32)
     work = Frame(
         **job,
         **blocks.block_fields(X, layout, n_trees),
@@ -113,14 +114,9 @@ def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
             for start in range(first, stop, GROUP_ROWS):
                 if is_raised(work.stop):
                     return
-                n_rows = n_listed = least(GROUP_ROWS, stop - start)
-                if work.has_counts:
-                    counts = advance(work.counts, (tree - work.first_tree) * work.n_rows + start)
-                    n_listed = 0
-                    for i in range(n_rows):
-                        work.listed[n_listed] = i
-                        n_listed += counts[i] == 0
-                for i in range(GROUP_ROWS):  # spare lanes too
+                n_rows = least(GROUP_ROWS, stop - start)
+                n_listed = _list_rows(work, tree, start, n_rows)
+                for i in range(GROUP_ROWS):
                     work.at[i] = 0
                 if work.has_ordinals:
                     _walk_ordinals(work, nodes, tree, first, start, n_rows, n_listed)
@@ -129,6 +125,19 @@ def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
                 rows, payloads = work.arrived.row, work.arrived.payload
                 _add_arrivals(work, nodes, outputs, tree, start, rows, payloads, n_listed)
         blocks.write_stored(work, first, stop, not work.is_sparse)
+
+
+@inlined
+def _list_rows(work: Frame, tree: int, start: int, n_rows: int) -> int:
+    """With counts, put the rows that the tree did not draw into `listed`. Returns how many."""
+    if not work.has_counts:
+        return n_rows
+    counts, n_listed = advance(work.counts, (tree - work.first_tree) * work.n_rows + start), 0
+    for i in range(n_rows):
+        work.listed[n_listed] = i
+        n_listed += counts[i] == 0
+    store(advance(work.listed, n_listed), 0, 0)  # a short group has no cells for an earlier's rows
+    return n_listed
 
 
 @inlined

@@ -31,13 +31,10 @@ def flagged_first(builder: Any, bits: Any) -> Any:
 @instruction(None, lambda vector, order: (vector, vector, order))
 def reordered(builder: Any, vector: Any, order: Any) -> Any:
     """`vector[order]`, for integers of 32 or 64 bits."""
-    if not has("avx2"):
+    if has("avx512f") or not has("avx2"):  # LLVM finds the one instruction, or there is none
         return _lane_by_lane(builder, vector, order)
     if vector.type.element == INT32:
         return call(builder, "llvm.x86.avx2.permd", vector.type, vector, order)
-    if has("avx512f"):
-        order = builder.zext(order, vector.type)
-        return call(builder, "llvm.x86.avx512.permvar.di.512", vector.type, vector, order)
     # A register holds only the lanes' low halves, or their high ones.
     halves = builder.bitcast(vector, ir.VectorType(INT32, 2 * LANES))
     planes = (shuffled(builder, halves, halves, range(half, 2 * LANES, 2)) for half in (0, 1))

@@ -61,6 +61,7 @@ class Grower:
             target=target_frame(target, bag),
             rules=Frame(**rules._asdict()),
             by_classes=Fixed(rules.criterion in (GINI, ENTROPY)),
+            class_criterion=Fixed(ENTROPY if rules.criterion == ENTROPY else GINI),
             random_cuts=Fixed(bool(rules.random_cuts)),
             splits=Frame(**self._splits._asdict()),
             n_splits=np.zeros(1, dtype=np.int64),

@@ -80,7 +80,7 @@ def _take_bin(work: Frame, place: int, keep: int) -> tuple[Any, Any]:
 @inlined
 def class_term(work: Frame, weight: int) -> int:
     """That of `core`, with small entropy terms looked up."""
-    if work.rules.criterion != ENTROPY:
+    if work.class_criterion != ENTROPY:
         return weight * weight
     return work.tabled_terms[weight] if weight < N_TABLED_TERMS else entropy_term(weight)
 
@@ -89,7 +89,7 @@ def class_term(work: Frame, weight: int) -> int:
 def _class_terms(work: Frame, masses: Any, class_weight: int) -> Any:
     """`class_term` in lanes, of parts of a class."""
     weights = masses & WEIGHT_MASK
-    if work.rules.criterion != ENTROPY:
+    if work.class_criterion != ENTROPY:
         return weights * weights
     if class_weight < N_TABLED_TERMS:
         return pick(work.tabled_terms, weights)
@@ -134,7 +134,7 @@ def scan_classes(
         )
         right = mass - left
         score = class_score(
-            rules.criterion, left & WEIGHT_MASK, terms_left, right & WEIGHT_MASK, terms_right
+            work.class_criterion, left & WEIGHT_MASK, terms_left, right & WEIGHT_MASK, terms_right
         )
         is_better = _is_allowed(left, right, rules.min_rows_leaf, min_weight) & (score > best)
         is_better &= j >= 0

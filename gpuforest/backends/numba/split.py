@@ -118,7 +118,7 @@ def _split_node(work: Frame, start: int, stop: int, tree: int, left_turns: int, 
         work, entries, n_rows, tree, key, n_present, mass, total, min_weight
     )
     if work.by_classes:
-        gain = class_gain(rules.criterion, score, mass & WEIGHT_MASK, total)
+        gain = class_gain(work.class_criterion, score, mass & WEIGHT_MASK, total)
     else:
         gain = mean_gain(rules.criterion, score, mass & WEIGHT_MASK)
     gain = real_gain(gain, weight_scale, target_scale)

@@ -94,7 +94,8 @@ def _convert(context: Any, builder: Any, given: Lanes, wanted: Lanes, value: Any
         is_widened = isinstance(wanted.element, types.Float)
         return (builder.fpext if is_widened else builder.fptosi)(value, to)
     if isinstance(wanted.element, types.Float):
-        if given.element == types.int64 and has("avx") and not has("avx512dq"):
+        is_long = given.element == types.int64 and given.count > 1
+        if is_long and has("avx") and not has("avx512dq"):
             return _halves_to_real(builder, value, to)
         return (builder.sitofp if is_signed else builder.uitofp)(value, to)
     if to.element.width <= value.type.element.width:

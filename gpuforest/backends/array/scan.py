@@ -10,8 +10,9 @@ from gpuforest.backends.array.histograms import (
     Histogram,
     SortedHistogram,
 )
+from gpuforest.backends.array.packed import PackedSums
 from gpuforest.backends.array.primitives import Segments, pick
-from gpuforest.backends.array.scores import Scores, Sides, score_cuts
+from gpuforest.backends.array.scores import Scores, Sides, score_cuts, summed_columns
 from gpuforest.backends.array.weigh import Amounts
 from gpuforest.core import criteria
 from gpuforest.core.elementwise import Array, as_float
@@ -59,7 +60,7 @@ def best_cuts(target: Target, rules: Rules, amounts: Amounts, lines: Lines, limi
 
     def scan(bins: Array, n_bins: int, missing_left: bool) -> Cuts:
         histogram = _histogram(target, rules, amounts.nodes, bins, max(2, n_bins))
-        sides = _sides(rules, amounts, histogram, lines.taken, limits, missing_left)
+        sides = _sides(target, rules, amounts, histogram, lines.taken, limits, missing_left)
         with np.errstate(all="ignore"):  # cuts with an empty side are scored too
             return _scan(target, rules, sides, lines, limits, missing_left)
 
@@ -122,6 +123,7 @@ def _histogram(
 
 
 def _sides(
+    target: Target,
     rules: Rules,
     amounts: Amounts,
     histogram: Histogram,
@@ -130,9 +132,11 @@ def _sides(
     missing_left: bool,
 ) -> Sides:
     xp, spread = amounts.nodes.xp, histogram.spread
-    node_weight = amounts.nodes.sum(amounts.weight)
-    weight_left = histogram.left_sums(amounts.weight)
-    weight_right = spread(node_weight) - weight_left
+    columns = summed_columns(target, rules.criterion, amounts)
+    if rules.min_rows_leaf > 1:
+        columns.append(xp.ones_like(amounts.weight))
+    sums = PackedSums(histogram, amounts.nodes, columns)
+    weight_left, weight_right = sums.sides(0)
 
     allowed = (weight_right > 0) & spread(taken)
     if histogram.is_cut is not None:
@@ -140,11 +144,10 @@ def _sides(
     if missing_left:
         allowed &= histogram.bin > 0
     if rules.min_rows_leaf > 1:
-        n_left = histogram.left_sums(xp.ones_like(amounts.weight))
-        allowed &= xp.minimum(n_left, spread(amounts.nodes.size) - n_left) >= rules.min_rows_leaf
+        allowed &= xp.minimum(*sums.sides(len(columns) - 1)) >= rules.min_rows_leaf
     if rules.min_weight_fraction:
         allowed &= as_float(xp.minimum(weight_left, weight_right)) >= spread(limits.min_weight)
-    return Sides(amounts, histogram, node_weight, weight_left, weight_right, allowed)
+    return Sides(amounts, histogram, sums, sums.whole[0], weight_left, weight_right, allowed)
 
 
 def _check_order(

@@ -11,10 +11,12 @@ import numpy as np
 
 from gpuforest.backends.array.histograms import Histogram, SortedHistogram, Term
 from gpuforest.backends.array.medians import Ranked, Runs, absolute_errors, upper_medians
+from gpuforest.backends.array.packed import PackedSums
 from gpuforest.backends.array.primitives import flat, is_on_host, pick, scatter, true_places
 from gpuforest.backends.array.weigh import Amounts
 from gpuforest.core import criteria
 from gpuforest.core.elementwise import Array, as_float, indexable
+from gpuforest.core.records import Target
 
 _TABLED_TERMS = 2**16
 
@@ -24,6 +26,7 @@ class Sides(NamedTuple):
 
     amounts: Amounts
     histogram: Histogram
+    sums: PackedSums  # of the `summed_columns`
     node_weight: Array  # (n_nodes,) int64
     weight_left: Array  # int64
     weight_right: Array  # int64
@@ -36,6 +39,14 @@ class Scores(NamedTuple):
     score: Array  # float64; -inf where the criterion forbids the cut
     gain: Callable[[Array], Array]  # from one score for each node, in the nodes' fixed point
     predictions: Callable[[], tuple[Array, Array]]  # each side's mean or median `Amounts.value`
+
+
+def summed_columns(target: Target, criterion: int, amounts: Amounts) -> list[Array]:
+    """Each row's weight, and where means are needed, its weight * value in each output."""
+    has_means = criterion in (criteria.SQUARED_ERROR, criteria.BINARY_GINI, criteria.POISSON)
+    has_means |= target.monotonic is not None and criterion != criteria.ABSOLUTE_ERROR
+    outputs = range(target.n_targets if has_means else 0)
+    return [amounts.weight, *(amounts.weight * amounts.value[output, :] for output in outputs)]
 
 
 def score_cuts(criterion: int, sides: Sides, output: int, n_classes: int) -> Scores:
@@ -55,9 +66,7 @@ def score_cuts(criterion: int, sides: Sides, output: int, n_classes: int) -> Sco
 
 def _sums(sides: Sides, output: int) -> tuple[Array, Array]:
     """Of weight * value, on the left and on the right."""
-    product = sides.amounts.weight * sides.amounts.value[output, :]
-    left = sides.histogram.left_sums(product)
-    return left, sides.histogram.spread(sides.amounts.nodes.sum(product)) - left
+    return sides.sums.sides(1 + output)
 
 
 def _means(sides: Sides, sum_left: Array, sum_right: Array) -> tuple[Array, Array]:
@@ -96,7 +105,7 @@ def entropy_terms() -> Array:
 def _by_deviance(sides: Sides, output: int) -> Scores:
     amounts, spread = sides.amounts, sides.histogram.spread
     left, right = means = _means(sides, *_sums(sides, output))
-    total = amounts.nodes.sum(amounts.weight * amounts.value[output, :])
+    total = sides.sums.whole[1 + output]
     origin = amounts.origin[output, :] * amounts.target_scale
     origin, mean = spread(origin), spread(origin + as_float(total) / as_float(sides.node_weight))
     score = criteria.poisson_score(

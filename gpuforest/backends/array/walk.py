@@ -24,8 +24,10 @@ from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array, as_int
 from gpuforest.core.forest import Forest
 
-_WALKS_AT_ONCE = 2**16
-_LEAST_GOING = 0.6  # below this share of the walks, it pays to drop those that have arrived
+_WALKS_AT_ONCE = 2**17
+_STEPS_PER_COUNT = 4  # of the walks that have not arrived
+_LEAST_GOING = 0.75  # below this share of the walks, it pays to drop those that have
+_CELLS_PER_WALK = 8  # a look for NaN in so many costs less than one at each step
 
 
 class Layout(NamedTuple):
@@ -39,6 +41,7 @@ class Layout(NamedTuple):
     missing_right: Array  # bool
     number: Array  # int64; of the split or the leaf, within the forest
     feature_bits: int
+    depth: int  # of the deepest leaf
 
 
 class Walks(NamedTuple):
@@ -58,52 +61,66 @@ def walk(
     layout = forest.cached("array layout", lambda: _lay_out(forest))
     X = np.ascontiguousarray(X) if type(X) is np.ndarray else X
     first_cell = xp.arange(n_rows) * X.shape[1]
+    is_small = _is_plain(forest, X) and X.shape[1] <= _CELLS_PER_WALK * len(numbers)
+    is_full = is_small and not math.isnan(X.max())
     for group in runs(len(numbers), _WALKS_AT_ONCE // n_rows):
         roots = numbers[group]
         grid = xp.broadcast_arrays(first_cell, xp.arange(roots.start, roots.stop)[:, None])
         walks = Walks(xp.arange(len(roots) * n_rows), *map(flat, grid))
         compared = partial(_compared, forest, layout, X, roots.start)
-        leaves = pick(layout.number, _descend(layout, walks, compared, workers))
+        leaves = pick(layout.number, _descend(layout, walks, compared, is_full, workers))
         yield from (leaves[tree * n_rows : (tree + 1) * n_rows] for tree in range(len(roots)))
 
 
 def _descend(
-    layout: Layout, walks: Walks, compared: Callable[[Walks, Array], Array], workers: Workers
+    layout: Layout,
+    walks: Walks,
+    compared: Callable[[Walks, Array], Array],
+    is_full: bool,
+    workers: Workers,
 ) -> Array:
-    """The node in which each walk ends."""
+    """The node in which each walk ends. `is_full` promises that no value is missing."""
     xp, bits = array_namespace(walks.node), layout.feature_bits
-    reached = xp.empty_like(walks.node)
-    while True:
+    reached, n_walks = xp.empty_like(walks.node), walks.node.shape[0]
+    for step in range(1, layout.depth + 1):
         workers.check()
         link = pick(layout.link, walks.node)
         left = link >> bits
-        is_going = left != walks.node
-        if (n_going := int(xp.count_nonzero(is_going))) < _LEAST_GOING * link.shape[0]:
-            scatter(reached, walks.place, walks.node)
-            if not n_going:
-                return reached
-            going = true_places(is_going)
-            walks, link = Walks(*(pick(x, going) for x in walks)), pick(link, going)
-            left = link >> bits
+        if step % _STEPS_PER_COUNT == 0:
+            is_going = left != walks.node
+            if not (n_going := int(xp.count_nonzero(is_going))):
+                break
+            if n_going < _LEAST_GOING * link.shape[0]:
+                scatter(reached, walks.place, walks.node)
+                going = true_places(is_going)
+                walks, link = Walks(*(pick(x, going) for x in walks)), pick(link, going)
+                left = link >> bits
         link &= (1 << bits) - 1
         x = compared(walks, link)
         goes_right = x > pick(layout.threshold, walks.node)
-        if math.isnan(xp.max(x)):
+        if not is_full and math.isnan(xp.max(x)):
             goes_right |= xp.isnan(x) & pick(layout.missing_right, walks.node)
         left += as_int(goes_right)
         walks = Walks(walks.place, walks.first_cell, left)
+    if walks.node.shape[0] == n_walks:
+        return walks.node
+    scatter(reached, walks.place, walks.node)
+    return reached
+
+
+def _is_plain(forest: Forest, X: Array) -> bool:
+    return type(X) is np.ndarray and ranking_beside(forest) is None and forest.combinations is None
 
 
 def _compared(
     forest: Forest, layout: Layout, X: Array, first_tree: int, walks: Walks, feature: Array
 ) -> Array:
     """The values that the walks' nodes compare with their thresholds. It may change `feature`."""
-    ranking, terms = ranking_beside(forest), forest.combinations
-    if type(X) is np.ndarray and ranking is None and terms is None:
+    if _is_plain(forest, X):
         feature += walks.first_cell  # one index is much faster than two
         return pick(X, feature)
 
-    xp = array_namespace(feature)
+    xp, ranking, terms = array_namespace(feature), ranking_beside(forest), forest.combinations
     row, tree = walks.first_cell // X.shape[1], first_tree + walks.place // X.shape[0]
     if terms is None or forest.scaling is None:
         x = exact_float64(X[row, feature])
@@ -138,13 +155,25 @@ def _lay_out(forest: Forest) -> Layout:
 
     feature_bits = forest.n_features.bit_length()
     links = (n_trees + 2 * xp.arange(n_splits)) << feature_bits | as_int(branches.feature)
+    link = by_node(links, 0) | (xp.arange(child.shape[0]) << feature_bits & of_leaf)
     return Layout(
-        link=by_node(links, 0) | (xp.arange(child.shape[0]) << feature_bits & of_leaf),
+        link=link,
         threshold=by_node(branches.threshold, xp.inf),
         missing_right=by_node(~branches.missing_left, False),
         number=number,
         feature_bits=feature_bits,
+        depth=_depth(link >> feature_bits, n_trees),
     )
+
+
+def _depth(left_child: Array, n_trees: int) -> int:
+    xp = array_namespace(left_child)
+    node, depth = xp.arange(n_trees), -1
+    while node.shape[0]:
+        left = pick(left_child, node)
+        left = pick(left, true_places(left != node))
+        node, depth = xp.concat([left, left + 1]), depth + 1
+    return depth
 
 
 def ranking_beside(forest: Forest) -> Ranking | None:

@@ -12,30 +12,32 @@ from array_api_compat import array_namespace
 
 from gpuforest.backends.array.gather import Reader
 from gpuforest.backends.array.primitives import (
+    WIDEST_IN_STRIDES,
     Segments,
     is_on_host,
     pick,
     scatter,
     sorting_order,
 )
-from gpuforest.backends.array.scan import MISSING_BIN
 from gpuforest.backends.array.weigh import Amounts
 from gpuforest.backends.workers import runs
 from gpuforest.core import keys, records
-from gpuforest.core.codes import MISSING, between, bin_shift
+from gpuforest.core.codes import MISSING, bin_shift
 from gpuforest.core.criteria import ABSOLUTE_ERROR
 from gpuforest.core.elementwise import Array, as_int, indexable
-from gpuforest.core.records import LOOKS_PER_CANDIDATE, Bag, Level, Rules, Table
+from gpuforest.core.records import LOOKS_PER_CANDIDATE, Bag, Level, Rules
 
 NO_CODE = 2**31 - 1  # no code is above it, and it has every bit of each
 
 # A CPU wants a group's arrays in its cache, and a GPU wants few launches.
 HOST_CODES_AT_ONCE, DEVICE_CODES_AT_ONCE = 2**17, 2**22
-_ROWS_PER_SEARCH = 24  # looking up their values takes as long as turning a threshold into a code
 
 
 class Looks(NamedTuple):
-    """Some features of each of some nodes."""
+    """Some features of each of some nodes.
+
+    For random cuts in small nodes, each code may be replaced by its value, and MISSING by NaN.
+    """
 
     feature: Array  # (n_looks, n_nodes) int64
     lowest: Array  # (n_looks, n_nodes) int32; the lowest code present, MISSING aside
@@ -43,6 +45,10 @@ class Looks(NamedTuple):
     varies: Array  # (n_looks, n_nodes) bool
     codes: Array  # (n_looks, n_entries) int32
     has_missing: bool
+    are_values: bool
+
+    def is_missing(self) -> Array:
+        return self.codes != self.codes if self.are_values else self.codes == MISSING
 
 
 class Candidates(NamedTuple):
@@ -64,27 +70,56 @@ def codes_at_once(beside: Array) -> int:
 
 
 def codes_per_scan(rules: Rules, beside: Array) -> int:
-    """Medians keep many arrays for each code, and random cuts few."""
+    """Medians keep many arrays for each code. Random cuts keep few, and take so little time for
+    each that the calls themselves would weigh on smaller groups."""
     if not is_on_host(beside):
         return DEVICE_CODES_AT_ONCE
     if rules.criterion == ABSOLUTE_ERROR:
         return HOST_CODES_AT_ONCE // 2
-    return HOST_CODES_AT_ONCE * (4 if rules.n_random_cuts else 2)
+    return HOST_CODES_AT_ONCE * (16 if rules.n_random_cuts else 2)
 
 
 def groups(size: Array, n_rows: int) -> list[slice]:
     """Runs of nodes that hold about `n_rows` rows, or one larger node."""
-    stretch = array_namespace(size).cumulative_sum(size) // max(1, n_rows)
-    return [slice(*run) for run in pairwise(indexable(Segments.of_equal(stretch).bounds).tolist())]
+    return _runs_of_equal(array_namespace(size).cumulative_sum(size) // max(1, n_rows))
 
 
-def _look_at(reader: Reader, nodes: Segments, rows: Array, tree: Array, feature: Array) -> Looks:
-    xp, codes = nodes.xp, reader.codes(nodes, rows, tree, feature)
-    lowest, highest = nodes.min(codes), nodes.max(codes)
+def groups_by_size(size: Array, n_rows: int) -> list[slice]:
+    """Like `groups` for rising sizes, but each tiny size has runs of its own."""
+    xp = array_namespace(size)
+    kind = xp.minimum(size, WIDEST_IN_STRIDES + 1)
+    return _runs_of_equal(xp.cumulative_sum(size) // max(1, n_rows) + kind)
+
+
+def _runs_of_equal(key: Array) -> list[slice]:
+    return [slice(*run) for run in pairwise(indexable(Segments.of_equal(key).bounds).tolist())]
+
+
+def _look_at_codes(nodes: Segments, feature: Array, codes: Array) -> Looks:
+    xp, lowest, highest = nodes.xp, nodes.min(codes), nodes.max(codes)
     varies, has_missing = lowest != highest, bool(xp.any(lowest == MISSING))
     if has_missing:
         lowest = xp.minimum(nodes.min(xp.where(codes == MISSING, NO_CODE, codes)), highest)
-    return Looks(feature, lowest, highest, varies, codes, has_missing)
+    return Looks(feature, lowest, highest, varies, codes, has_missing, are_values=False)
+
+
+def _look_at_values(nodes: Segments, feature: Array, values: Array) -> Looks:
+    xp, is_missing = nodes.xp, nodes.xp.isnan(values)
+    if has_missing := bool(xp.any(is_missing)):
+        lowest = nodes.min(xp.where(is_missing, xp.inf, values))
+        highest = nodes.max(xp.where(is_missing, -xp.inf, values))
+        varies = (lowest < highest) | ((lowest == highest) & (nodes.sum(is_missing) > 0))
+    else:
+        lowest, highest = nodes.min(values), nodes.max(values)
+        varies = lowest < highest
+    return Looks(feature, lowest, highest, varies, values, has_missing, are_values=True)
+
+
+def _look_at(reader: Reader, rules: Rules, group: Amounts, tree: Array, feature: Array) -> Looks:
+    nodes = group.nodes
+    if reader.prefers_values(nodes, rules.n_random_cuts):
+        return _look_at_values(nodes, feature, reader.values(nodes, group.rows, tree, feature))
+    return _look_at_codes(nodes, feature, reader.codes(nodes, group.rows, tree, feature))
 
 
 def find_candidates(
@@ -105,7 +140,7 @@ def find_candidates(
         for run in runs(n_looks, 2 * codes_per_scan(rules, node) // group.nodes.n_elements):
             look = xp.arange(first_look + run.start, first_look + run.stop)[:, None]
             feature = _features(bag, level, node, look, n_pooled)
-            looks = _look_at(reader, group.nodes, group.rows, tree, feature)
+            looks = _look_at(reader, rules, group, tree, feature)
             taken = looks.varies & (n_found[node] < rules.max_features)
             if first_look + run.stop > rules.max_features:  # or no node can have too many yet
                 n_varied = n_found[node] + xp.cumulative_sum(as_int(taken), axis=0)
@@ -171,56 +206,16 @@ def _without_idle_looks(found: Candidates, n_kept: int) -> Candidates:
     look = xp.permute_dims(xp.argsort(is_idle, axis=1, stable=True)[:, :n_kept], (1, 0))
     cell = look * nodes.n_segments + xp.arange(nodes.n_segments)
     (codes,) = nodes.on_lines(look, looks.codes)
-    kept = Looks._make([*(pick(x, cell) for x in looks[:4]), codes, looks.has_missing])
+    kept = Looks._make([*(pick(x, cell) for x in looks[:4]), codes, *looks[5:]])
     return found._replace(looks=kept, taken=pick(found.taken, cell))
 
 
-def bin_codes(table: Table, rules: Rules, nodes: Segments, key: Array, looks: Looks) -> Array:
-    """The bin of each code. With random cuts, that is the number of them below its value."""
+def bin_codes(rules: Rules, nodes: Segments, looks: Looks) -> Array:
+    """The bin of each code other than MISSING, in its node's own range."""
     xp = nodes.xp
-    if rules.n_random_cuts:
-        thresholds = random_thresholds(table, rules, key, *looks[:3])
-        if nodes.n_elements >= _ROWS_PER_SEARCH * rules.n_random_cuts * nodes.n_segments:
-            values, thresholds = looks.codes, (_code_at(table, looks, x) for x in thresholds)
-        else:
-            places = nodes.spread(code_base(table, looks.feature))
-            places += looks.codes
-            values = pick(table.lowest, places)
-        dtype = xp.int8 if rules.n_random_cuts < 100 else xp.int32
-        bins = xp.astype(values > nodes.spread(next(thresholds)), dtype)
-        for threshold in thresholds:
-            bins += xp.astype(values > nodes.spread(threshold), dtype)
-    else:
-        bins, span = looks.codes - nodes.spread(looks.lowest), looks.highest - looks.lowest
-        if int(xp.max(span)) >= min(rules.small_node_bins, rules.max_bins):
-            few = xp.full_like(nodes.size, rules.small_node_bins)
-            n_bins = xp.where(nodes.size <= rules.small_node_rows, few, rules.max_bins)
-            bins >>= nodes.spread(xp.astype(bin_shift(as_int(span), n_bins), xp.int32))
-    return xp.where(looks.codes == MISSING, MISSING_BIN, bins) if looks.has_missing else bins
-
-
-def random_thresholds(
-    table: Table, rules: Rules, key: Array, feature: Array, lowest: Array, highest: Array
-) -> Iterator[Array]:
-    """For each of the rules' random cuts, the threshold of each look between two codes."""
-    base = code_base(table, feature)
-    low, high = pick(table.lowest, base + lowest), pick(table.lowest, base + highest)
-    first_key = keys.derive(key, keys.FIRST_CUT + feature)
-    yield between(low, high, keys.uniform(first_key))
-    for draw in range(1, rules.n_random_cuts):
-        yield between(low, high, keys.uniform(keys.derive_for(first_key, draw)))
-
-
-def _code_at(table: Table, looks: Looks, threshold: Array) -> Array:
-    """The highest code of each look's range whose lowest value is not above the threshold."""
-    xp, base = array_namespace(threshold), code_base(table, looks.feature)
-    place, last = base + looks.lowest, base + looks.highest
-    for bit in reversed(range(int(xp.max(last - place)).bit_length())):
-        probe = xp.minimum(place + (1 << bit), last)
-        place += (probe - place) * as_int(pick(table.lowest, probe) <= threshold)
-    return xp.astype(place - base, xp.int32)
-
-
-def code_base(table: Table, feature: Array) -> Array:
-    """Plus a code, its place in the value tables. MISSING finds some other value there."""
-    return pick(table.first_code, feature) - 1
+    bins, span = looks.codes - nodes.spread(looks.lowest), looks.highest - looks.lowest
+    if int(xp.max(span)) >= min(rules.small_node_bins, rules.max_bins):
+        few = xp.full_like(nodes.size, rules.small_node_bins)
+        n_bins = xp.where(nodes.size <= rules.small_node_rows, few, rules.max_bins)
+        bins >>= nodes.spread(xp.astype(bin_shift(as_int(span), n_bins), xp.int32))
+    return bins

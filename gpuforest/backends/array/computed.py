@@ -125,7 +125,7 @@ class ComputedGrower:
     def _keep_values(self, group: Nodes, values: Array, node: Array) -> None:
         if self._values is not None and node.shape[0]:
             nodes, won = group.amounts.nodes, Segments.of_sizes(group.amounts.nodes.size[node])
-            values = pick(values, won.count_from(nodes.start[node]))
+            values = won.read(values, nodes.start[node])
             scatter(self._values, won.count_from(group.level.start[node]), values)
 
     def _weighed(self, objective: Objective, level: Level, node: Array) -> Nodes:
@@ -184,14 +184,14 @@ class ComputedGrower:
             terms = Combinations(best.feature[None, ...], best.coefficient[None, ...])
             values = self._combine(self.inputs, nodes, entries & ROW_MASK, level.tree, terms)[0, :]
         else:
-            values = pick(self._values, nodes.count_from(level.start))
+            values = nodes.read(self._values, level.start)
         beyond = nodes.min(xp.where(values > nodes.spread(best.edge), values, xp.inf))
         midway = xp.where(beyond < xp.inf, between(best.edge, beyond, 0.5), xp.inf)
         threshold = xp.where(xp.isnan(best.threshold), midway, best.threshold)
         is_missing = xp.isnan(values)
         goes_left = values <= nodes.spread(threshold)
         goes_left |= is_missing & nodes.spread(best.missing_left)
-        cut = move_rows(self.bag, level, nodes, entries, xp.astype(goes_left, xp.int32))
+        cut = move_rows(self.bag, level, nodes, entries, goes_left)
         feature, saw_missing = best.feature[:, 0], nodes.sum(is_missing) > 0
         return splits_at(level, cut, feature, best.gain, best.missing_left, saw_missing, threshold)
 

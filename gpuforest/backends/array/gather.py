@@ -5,13 +5,21 @@ from array_api_compat import array_namespace
 
 from gpuforest.backends.array.categories import with_rank_codes
 from gpuforest.backends.array.primitives import Segments, pick
+from gpuforest.backends.workers import runs
 from gpuforest.core.categories import Ranking
+from gpuforest.core.codes import MISSING
 from gpuforest.core.elementwise import Array, indexable
 from gpuforest.core.records import Table
 from gpuforest.core.sparse import SparseMatrix
 
 _MOST_CELLS_COPIED = 2**24  # each thread has a copy of its own
+_MOST_CELLS_DECODED = 2**22
 _CELLS_COPIED_PER_READ = 2  # copying these costs less than a read from a column saves
+_CELLS_DECODED_AT_ONCE = 2**16
+_CELLS_PER_LOOK = 8  # the arrays of a look's own weigh about as much as those of so many codes
+
+# Reading so many rows' values takes as long as turning a threshold into a code.
+_LOOKUPS_PER_SEARCH, _DECODED_PER_SEARCH = 24, 300
 
 
 def codes_at(table: Table, rows: Array, features: Array) -> Array:
@@ -27,16 +35,29 @@ def codes_at(table: Table, rows: Array, features: Array) -> Array:
     return xp.reshape(codes, cells.shape)
 
 
+def code_base(table: Table, feature: Array) -> Array:
+    """Plus a code, its place in the value tables. MISSING finds some other value there."""
+    return pick(table.first_code, feature) - 1
+
+
+def _values_of(table: Table, base: Array, codes: Array) -> Array:
+    xp, values = array_namespace(codes), pick(table.lowest, base + codes)
+    return xp.where(codes == MISSING, xp.nan, values) if xp.min(codes) == MISSING else values
+
+
 class Reader:
-    """Reads the codes of nodes.
+    """Reads the codes of nodes, or the lowest value under each.
 
     A CPU reads a large node much faster from columns, so it turns to a copy of the table by column
-    once that would have paid for itself.
+    once that would have paid for itself. So too for values, where a copy saves looking them up.
     """
 
     def __init__(self, table: Table, ranking: Ranking | None) -> None:
-        self.table, self._ranking, self._n_read = table, ranking, 0
+        self.table, self._ranking = table, ranking
+        self._n_cells = table.n_rows * table.n_features
+        self._n_codes_read = 0
         self._columns: Array | None = None
+        self._decoded: Array | None = None
 
     def codes(self, nodes: Segments, rows: Array, tree: Array, feature: Array) -> Array:
         """From (n_entries,) rows, (n_nodes,) trees and (n_looks, n_nodes) features, the int32
@@ -47,15 +68,56 @@ class Reader:
             return codes
         return with_rank_codes(codes, categories, ranking, nodes, rows, tree, feature)
 
+    def cells_per_look(self, size: Array) -> Array:
+        """What a look at nodes of these sizes takes in time and memory, counted in codes."""
+        return size + _CELLS_PER_LOOK
+
+    def prefers_values(self, nodes: Segments, n_thresholds: int) -> bool:
+        """Whether these nodes' rows are sooner compared with thresholds by value than by code."""
+        most_rows = _DECODED_PER_SEARCH if self._decodes() else _LOOKUPS_PER_SEARCH
+        has_values = self.table.lowest.shape[0] > 0
+        return has_values and nodes.n_elements < most_rows * n_thresholds * nodes.n_segments
+
+    def values(self, nodes: Segments, rows: Array, tree: Array, feature: Array) -> Array:
+        """Like `codes`, but float64 or an exact float32, and NaN for MISSING."""
+        if self._decodes():
+            if self._decoded is None:
+                self._decoded = _decoded(self.table, self._columns)
+            return self._from_columns(self._decoded, nodes, rows, feature)
+        base = nodes.spread(code_base(self.table, feature))
+        return _values_of(self.table, base, self.codes(nodes, rows, tree, feature))
+
+    def _decodes(self) -> bool:
+        # Where codes are shared, a split has to read them too.
+        is_plain = self.table.categories is None and self.table.highest is self.table.lowest
+        n_affordable = min(_MOST_CELLS_DECODED, self._n_codes_read // 2)
+        return is_plain and self._columns is not None and self._n_cells <= n_affordable
+
     def _table_codes(self, nodes: Segments, rows: Array, feature: Array) -> Array:
         codes = self.table.codes
-        self._n_read += feature.shape[0] * nodes.n_elements
-        n_affordable = min(_MOST_CELLS_COPIED, _CELLS_COPIED_PER_READ * self._n_read)
-        if self._columns is None and type(codes) is np.ndarray and codes.size <= n_affordable:
+        self._n_codes_read += feature.shape[0] * nodes.n_elements
+        n_affordable = min(_MOST_CELLS_COPIED, _CELLS_COPIED_PER_READ * self._n_codes_read)
+        if self._columns is None and type(codes) is np.ndarray and self._n_cells <= n_affordable:
             narrowest = np.min_scalar_type(np.diff(self.table.first_code).max())
-            self._columns = codes.T.astype(narrowest, order="C")
+            self._columns = codes[:, : self.table.n_features].T.astype(narrowest, order="C")
         if self._columns is None:
             return codes_at(self.table, rows, nodes.spread(feature))
-        cells = nodes.spread(feature * codes.shape[0])
+        return self._from_columns(self._columns, nodes, rows, feature)
+
+    def _from_columns(self, columns: Array, nodes: Segments, rows: Array, feature: Array) -> Array:
+        cells = nodes.spread(feature * self.table.n_rows)
         cells += rows
-        return pick(self._columns, cells)
+        return pick(columns, cells)
+
+
+def _decoded(table: Table, columns: Array) -> Array:
+    """The values of a host table's (n_features, n_rows) codes."""
+    with np.errstate(over="ignore"):
+        singles = table.lowest.astype(np.float32)
+    if np.array_equal(singles, table.lowest):
+        table = table._replace(lowest=singles)
+    values = np.empty(columns.shape, dtype=table.lowest.dtype)
+    for run in runs(table.n_features, _CELLS_DECODED_AT_ONCE // table.n_rows):
+        base = code_base(table, np.arange(run.start, run.stop))
+        values[run] = _values_of(table, base[:, None], columns[run])
+    return values

@@ -19,9 +19,13 @@ from gpuforest.backends.array.primitives import (
     sort_with_order,
     true_places,
 )
+from gpuforest.backends.workers import runs
 from gpuforest.core.elementwise import Array, as_int
 
 _ROWS_PER_RARE_ROW = 6
+_MASKS_PER_SCATTER = 3  # so many masked sums take as long as adding rows into their bins
+
+WORD_BITS = 63
 
 Term = Callable[[Array], Array]
 
@@ -56,14 +60,21 @@ class FewBinHistogram:
         """From (n_nodes,) or (n_lines, n_nodes), an array that broadcasts against the cuts."""
         return x
 
-    def left_sums(self, x: Array) -> Array:
-        """From an int64 for each row."""
-        if self._n_bins == 2 and not self._is_rare:  # a masked sum is quicker than a scatter
-            return self._nodes.sum(self._in_first_bin & x)[None, ...]
-        return self._nodes.sum(x) - self._right_sums(x, None, 1)[:, 0, ...]
+    def left_sums(self, x: Array, n_bits: int) -> Array:
+        """From an int64 for each row, which add up to less than 2^n_bits in each node."""
+        nodes, xp = self._nodes, self._nodes.xp
+        if not self._suits_masks(1):
+            return nodes.sum(x) - self._right_sums(x, None, 1)[:, 0, ...]
+        x = xp.astype(x, xp.int32) if n_bits < 32 else x
+        return xp.astype(nodes.sum(self._masks & x, x.dtype), xp.int64, copy=False)
 
     def class_terms(self, term: Term, label: Array, n_classes: int, weight: Array) -> Terms:
         nodes, xp = self._nodes, self._nodes.xp
+        n_bits = int(xp.max(nodes.sum(weight))).bit_length()
+        words = runs(n_classes, WORD_BITS // n_bits)
+        if self._suits_masks(len(words)):
+            parts = [self._packed_terms(term, label, n_classes, weight, x, n_bits) for x in words]
+            return Terms(*(sum(others, first) for first, *others in zip(*parts, strict=True)))
         cell = label * nodes.n_segments + nodes.owner
         whole = scatter_add(n_classes * nodes.n_segments, cell, weight)
         whole = xp.reshape(whole, (n_classes, 1, nodes.n_segments))
@@ -81,9 +92,27 @@ class FewBinHistogram:
         cut = first - line * n_cuts
         return Winners((cut * n_lines + line) * n_nodes + xp.arange(n_nodes), line, cut)
 
+    def _suits_masks(self, n_sums: int) -> bool:
+        return n_sums * (self._n_bins - 1) <= _MASKS_PER_SCATTER and not self._is_rare
+
     @cached_property
-    def _in_first_bin(self) -> Array:
-        return as_int(self._bins - 1)  # all ones or none
+    def _masks(self) -> Array:
+        """(n_bins - 1, n_lines, n_entries) int8; all ones on the left of a cut, and else none."""
+        xp = self._nodes.xp
+        return -xp.astype(self._bins <= xp.astype(self.bin, self._bins.dtype), xp.int8)
+
+    def _packed_terms(
+        self, term: Term, label: Array, n_classes: int, weight: Array, own: slice, n_bits: int
+    ) -> Terms:
+        """Those of some classes, each of which has `n_bits` of one word."""
+        nodes, xp, n_own = self._nodes, self._nodes.xp, own.stop - own.start
+        shift, unit = xp.arange(n_own) * n_bits, xp.zeros(n_classes, dtype=xp.int64)
+        unit[own] = 1 << shift
+        word = pick(unit, label) * weight
+        left, whole = self.left_sums(word, n_own * n_bits), nodes.sum(word)
+        shift, mask = shift[:, None, None, None], (1 << n_bits) - 1
+        sums = [xp.sum(term((x >> shift) & mask), axis=0) for x in (left, whole - left, whole)]
+        return Terms(sums[0], sums[1], flat(sums[2]))
 
     @cached_property
     def _cells(self) -> tuple[Array, Array | None]:
@@ -146,7 +175,7 @@ class DenseHistogram(_CutsInRuns):
         self._cell = nodes.spread(line + self.cuts.start)
         self._cell += bins
 
-    def left_sums(self, x: Array) -> Array:
+    def left_sums(self, x: Array, n_bits: int) -> Array:
         return self._sums(self._cell, x, 1)[0, ...]
 
     def class_terms(self, term: Term, label: Array, n_classes: int, weight: Array) -> Terms:
@@ -175,7 +204,7 @@ class SortedHistogram(_CutsInRuns):
         self.is_cut = xp.zeros(bins.shape, dtype=xp.bool)
         self.is_cut[:, :-1] = keys[:, :-1] != keys[:, 1:]
 
-    def left_sums(self, x: Array) -> Array:
+    def left_sums(self, x: Array, n_bits: int) -> Array:
         return self.cuts.running_sum(pick(x, self.order))
 
     def class_terms(self, term: Term, label: Array, n_classes: int, weight: Array) -> Terms:

@@ -48,15 +48,17 @@ def summarise_leaves(target: Target, bag: Bag, leaf_bounds: Array) -> Leaves:
     y, n_rows = outputs_at(target, bag.entries & ROW_MASK), xp.astype(leaves.size, xp.int32)
 
     if target.values is None:
-        keys, order = sort_with_order(flat(leaves.owner * target.n_classes + as_int(y)))
+        keys, weight = flat(leaves.owner * target.n_classes + as_int(y)), averages.weight
+        if target.n_targets > 1 or xp.any(keys[1:] < keys[:-1]):  # pure leaves are in order
+            keys, order = sort_with_order(keys)
+            weight = pick(xp.tile(weight, (target.n_targets,)), order)
         cells = Segments.of_equal(keys)
-        cell_keys = as_int(keys[cells.start])
+        cell_keys, weight = as_int(keys[cells.start]), cells.sum(weight)
         leaf = cell_keys // target.n_classes
-        weight = cells.sum(pick(averages.weight, order % leaves.n_elements))
         return ClassLeaves(
             n_rows=n_rows,
             n_cells=xp.astype(Segments.of_equal(leaf).size, xp.int32),
-            label=xp.astype(cell_keys % target.n_classes, xp.int32),
+            label=xp.astype(cell_keys - leaf * target.n_classes, xp.int32),
             weight=as_float(weight) / averages.scale[leaf] * target.weight_unit,
         )
 

@@ -1,10 +1,8 @@
 """Several sums over the sides of cuts, for the price of one."""
 
-from gpuforest.backends.array.histograms import Histogram
+from gpuforest.backends.array.histograms import WORD_BITS, Histogram
 from gpuforest.backends.array.primitives import Segments
 from gpuforest.core.elementwise import Array
-
-_WORD_BITS = 63
 
 
 class PackedSums:
@@ -18,11 +16,11 @@ class PackedSums:
     def __init__(self, histogram: Histogram, nodes: Segments, columns: list[Array]) -> None:
         self._histogram, self._columns = histogram, columns
         self.whole = [nodes.sum(column) for column in columns]  # each (n_nodes,)
+        self._n_bits = [max(1, int(nodes.xp.max(whole)).bit_length()) for whole in self.whole]
         self._words: list[dict[int, int]] = []  # the first bit of each of their columns
-        n_used = _WORD_BITS
-        for index, whole in enumerate(self.whole):
-            n_bits = max(1, int(nodes.xp.max(whole)).bit_length())
-            if n_used + n_bits > _WORD_BITS:
+        n_used = WORD_BITS
+        for index, n_bits in enumerate(self._n_bits):
+            if n_used + n_bits > WORD_BITS:
                 self._words.append({})
                 n_used = 0
             self._words[-1][index] = n_used
@@ -38,7 +36,7 @@ class PackedSums:
     def _sum_word(self, word: dict[int, int]) -> dict[int, Array]:
         first, *others = word
         packed = sum((self._columns[i] << word[i] for i in others), self._columns[first])
-        sums, left = self._histogram.left_sums(packed), {}
+        sums, left = self._histogram.left_sums(packed, sum(self._n_bits[i] for i in word)), {}
         for index in reversed(others):
             left[index] = sums >> word[index]
             sums &= (1 << word[index]) - 1

@@ -10,14 +10,14 @@ from gpuforest.core.records import Bag, Level, Splits
 def entries_of(bag: Bag, level: Level) -> tuple[Segments, Array]:
     """The level's nodes, and their entries node after node."""
     nodes = Segments.of_sizes(level.stop - level.start)
-    return nodes, pick(bag.entries, nodes.count_from(level.start))
+    return nodes, nodes.read(bag.entries, level.start)
 
 
-def move_rows(bag: Bag, level: Level, nodes: Segments, entries: Array, is_left: Array) -> Array:
-    """Partition the nodes' entries by an int32 0 or 1 each. Returns the int32 cuts."""
+def move_rows(bag: Bag, level: Level, nodes: Segments, entries: Array, goes_left: Array) -> Array:
+    """Partition the nodes' entries by a bool each. Returns the int32 cuts."""
     # Stable, so each child reads its rows in memory order:
     #   rows 2 4 7 9, sides R L R L  ->  4 9 | 2 7
-    xp = nodes.xp
+    xp, is_left = nodes.xp, nodes.xp.astype(goes_left, nodes.xp.int32)
     n_left = xp.cumulative_sum(is_left, dtype=xp.int32)  # so far, in all the nodes
     n_right = xp.arange(1, nodes.n_elements + 1, dtype=xp.int32) - n_left
     left_before = pick(n_left, nodes.start) - pick(is_left, nodes.start)

@@ -1,6 +1,6 @@
 """The few array operations that the standard lacks, for NumPy and CuPy."""
 
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,11 @@ from gpuforest.core.elementwise import (
 )
 
 _SIGN_BIT = -(2**63)
+_ELEMENTS_PER_SLICE = 300  # indexing so many takes as long as copying one slice
+
+# `reduceat` takes 10 to 20 ns to start on a segment. Short segments of one size are sooner reduced
+# in strides: the first element of each with the second, then with the third, and so on.
+WIDEST_IN_STRIDES, _LEAST_IN_STRIDES = 8, 64
 
 
 @cache
@@ -176,18 +181,33 @@ class Segments:
         counted += self.xp.arange(self.n_elements)
         return counted
 
+    def read(self, x: Array, first: Array) -> Array:
+        """For each segment s, as many elements of the flattened `x` from first[s] on."""
+        if not self._is_long():
+            return pick(x, self.count_from(first))
+        cells, start = indexable(x).reshape(-1), indexable(first)
+        runs = map(slice, start.tolist(), (start + indexable(self.size)).tolist())
+        return _like(x, np.concatenate([cells[run] for run in runs]))
+
+    def _is_long(self) -> bool:
+        return self._is_on_host and self.n_elements > _ELEMENTS_PER_SLICE * self.n_segments
+
     def on_lines(self, line: Array, *matrices: Array) -> list[Array]:
         """Of (n_lines, n_elements) matrices, each segment's part of the line given for it."""
         if matrices[0].shape[0] == 1 and line.ndim == 1:
             return [matrix[0, :] for matrix in matrices]
-        cell = self.count_from(line * self.n_elements + self.start)
+        first = line * self.n_elements + self.start
+        if line.ndim == 1 and self._is_long():
+            return [self.read(matrix, first) for matrix in matrices]
+        cell = self.count_from(first)
         return [pick(matrix, cell) for matrix in matrices]
 
-    def sum(self, x: Array) -> Array:
-        """For integers and booleans."""
+    def sum(self, x: Array, dtype: Any = None) -> Array:
+        """For integers and booleans, as int64 or a `dtype` that holds each sum."""
+        xp, dtype = self.xp, self.xp.int64 if dtype is None else dtype
         if self._is_on_host:
-            return self._reduce(np.add, self.xp.astype(x, self.xp.int64, copy=False))
-        return self.xp.take(self.running_sum(x), self.stop - 1, axis=-1)
+            return self._reduce(np.add, xp.astype(x, dtype, copy=False))
+        return xp.astype(xp.take(self.running_sum(x), self.stop - 1, axis=-1), dtype, copy=False)
 
     def running_sum(self, x: Array) -> Array:
         """Each segment's integer sum up to and including each element."""
@@ -220,4 +240,18 @@ class Segments:
         return places[self.xp.searchsorted(places, self.start)]
 
     def _reduce(self, ufunc: np.ufunc, x: Array) -> Array:
-        return _like(x, ufunc.reduceat(indexable(x), indexable(self.start), axis=-1))
+        cells, width = indexable(x), self._width
+        if not width:
+            return _like(x, ufunc.reduceat(cells, indexable(self.start), -1, cells.dtype))
+        runs = cells.reshape(-1, width)
+        result = ufunc(runs[:, 0], runs[:, 1]) if width > 1 else runs.copy()
+        for column in range(2, width):
+            ufunc(result, runs[:, column], out=result)
+        return _like(x, result.reshape(*x.shape[:-1], -1))
+
+    @cached_property
+    def _width(self) -> int:
+        """The size of all segments, if they are short and many; or else 0."""
+        width = self.n_elements // max(1, self.n_segments)
+        is_short = width <= WIDEST_IN_STRIDES and self.n_segments >= _LEAST_IN_STRIDES
+        return width if is_short and (indexable(self.size) == width).all() else 0

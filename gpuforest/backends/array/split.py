@@ -3,41 +3,45 @@
 Nodes are weighed, searched and partitioned a group at a time, while its rows are in the cache.
 """
 
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 from array_api_compat import array_namespace
 
-from gpuforest.backends.array.bounds import Bounds, child_bounds, no_bounds
+from gpuforest.backends.array.bounds import Bounds, hand_down, no_bounds
 from gpuforest.backends.array.candidates import (
     NO_CODE,
     Candidates,
+    Looks,
     bin_codes,
     by_size,
-    code_base,
     codes_per_scan,
     find_candidates,
     groups,
-    random_thresholds,
 )
 from gpuforest.backends.array.gather import Reader
 from gpuforest.backends.array.partition import entries_of, move_rows, splits_at
 from gpuforest.backends.array.primitives import (
+    WIDEST_IN_STRIDES,
     Segments,
     keep_freed_memory,
     pick,
     scatter,
     true_places,
 )
+from gpuforest.backends.array.random_cuts import count_below, draw_thresholds, first_between
 from gpuforest.backends.array.scan import MISSING_BIN, Cuts, Limits, Lines, best_cuts
 from gpuforest.backends.array.weigh import Amounts, weigh
 from gpuforest.backends.workers import Workers
 from gpuforest.core import keys, records
 from gpuforest.core.codes import MISSING
 from gpuforest.core.criteria import real_gain
-from gpuforest.core.elementwise import Array, as_int
+from gpuforest.core.elementwise import Array, as_int, indexable
 from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target
 
 _CUTS_DTYPES = Cuts("float64", "float64", "int64", "int64", "bool", "float64")
+_LEAST_LOOKS_TO_WAIT = 2**14  # in a batch's rows; with fewer, more calls cost more than they save
 _LOOKS_PER_MOVE = 3  # weighing and moving a row take about as much as so many looks at it
 
 
@@ -46,10 +50,10 @@ class Best(NamedTuple):
 
     cuts: Cuts
     feature: Array  # (n_nodes,) int64
-    lowest: Array  # (n_nodes,) int32; see `Looks`
-    highest: Array  # (n_nodes,) int32
-    codes: Array  # (n_entries,) int32
+    thresholds: list[Array]  # (n_nodes,) float64 for each random cut
     goes_left: Array  # (n_entries,) bool
+    codes: Array | None  # (n_entries,) int32, if they were needed and at hand
+    has_missing: bool  # False only if no node misses a value of its feature
 
 
 class Grower:
@@ -63,24 +67,38 @@ class Grower:
         self.xp = array_namespace(bag.entries)
         keep_freed_memory()
         self._found = [records.allocate(self.xp, records.SPLITS_DTYPES, 0)]
-        self._pairs: list[Level] = []  # nodes of two rows, which wait until the end
+        self._tiny: dict[int, list[Level]] = {}  # by their number of rows
+        # A lone random cut is its split's threshold, unless it may fall inside a shared code.
+        self._needs_codes = rules.n_random_cuts != 1 or _shares_codes(table)
         self._bounds: Bounds | None = None  # those of an open node are at its first position
         if target.monotonic is not None:
             self._bounds = no_bounds(self.xp, bag.entries.shape[0])
 
     def split_level(self, level: Level) -> Level:
         """Record the level's splits, and return the children that may be split in turn."""
-        level = by_size(level)
-        # Every feature parts two rows alike, so unless a constraint forbids it the first one wins.
-        if self._bounds is None:
-            n_pairs = int(self.xp.count_nonzero(level.stop - level.start == 2))
-            self._pairs.append(records.select(level, self.xp.arange(n_pairs)))
-            level = records.select(level, self.xp.arange(n_pairs, level.n_nodes))
-        children = self._split_nodes(level, self.rules)
-        if self._pairs and not children.n_nodes:
-            pairs, self._pairs = records.join(self.xp, self._pairs), []
-            self._split_nodes(pairs, self.rules._replace(max_features=1))
+        children = self._split_nodes(self._without_tiny(level), self.rules)
+        while not children.n_nodes and self._tiny:
+            size = max(self._tiny)
+            # Every feature parts two rows alike, so without a constraint the first one wins.
+            is_free = size == 2 and self._bounds is None
+            rules = self.rules._replace(max_features=1) if is_free else self.rules
+            children = self._split_nodes(records.join(self.xp, self._tiny.pop(size)), rules)
         return children
+
+    def _without_tiny(self, level: Level) -> Level:
+        """The other nodes, by size. Tiny ones wait for all others of their size, which `Segments`
+        then reduces in strides."""
+        xp, level, rules = self.xp, by_size(level), self.rules
+        is_large = self.bag.entries.shape[0] * rules.max_features >= _LEAST_LOOKS_TO_WAIT
+        most_rows = (
+            WIDEST_IN_STRIDES if is_large and xp.any(level.depth + 1 < rules.max_depth) else 2
+        )
+        sizes = xp.arange(2, most_rows + 2, dtype=xp.int32)
+        first = indexable(xp.searchsorted(level.stop - level.start, sizes)).tolist()
+        for size, (start, stop) in enumerate(pairwise(first), 2):
+            if start < stop:
+                self._tiny.setdefault(size, []).append(records.select(level, slice(start, stop)))
+        return records.select(level, xp.arange(first[-1], level.n_nodes))
 
     def splits(self) -> Splits:
         """Every split made, once no node is open."""
@@ -89,8 +107,9 @@ class Grower:
     def _split_nodes(self, level: Level, rules: Rules) -> Level:
         if not level.n_nodes:
             return level
-        n_rows = codes_per_scan(rules, level.key) // (rules.max_features + _LOOKS_PER_MOVE)
-        parts = (records.select(level, x) for x in groups(as_int(level.stop - level.start), n_rows))
+        size = as_int(level.stop - level.start)
+        work = self._reader.cells_per_look(size) * rules.max_features + size * _LOOKS_PER_MOVE
+        parts = (records.select(level, x) for x in groups(work, codes_per_scan(rules, size)))
         return records.join(self.xp, [self._split_group(part, rules) for part in parts])
 
     def _split_group(self, level: Level, rules: Rules) -> Level:
@@ -111,10 +130,12 @@ class Grower:
         if not xp.all(is_split):  # the rows of a leaf stay where they are
             split = true_places(is_split)
             best = best._replace(goes_left=best.goes_left | nodes.spread(~is_split))
-        splits = records.select(self._partition(level, nodes, entries, best, gain), split)
+        splits = records.select(self._partition(level, amounts, entries, best, gain), split)
         self._found.append(splits)
         if self._bounds is not None:
-            self._hand_down_bounds(splits, best.cuts.middle[split])
+            start, cut = as_int(splits.start), as_int(splits.cut)
+            direction = pick(self.target.monotonic, as_int(splits.feature))
+            hand_down(self._bounds, start, (start, cut), direction, best.cuts.middle[split])
         return open_children(records.select(level, split), splits.cut, rules)
 
     def _search(
@@ -127,88 +148,97 @@ class Grower:
         limits = Limits(rules.min_weight_fraction * tree_weight * amounts.weight_scale, *bounds)
         for found in find_candidates(self._reader, self.bag, rules, level, amounts):
             self.workers.check()
-            looks = found.looks
-            bins = bin_codes(self.table, rules, found.amounts.nodes, level.key[found.node], looks)
+            looks, nodes = found.looks, found.amounts.nodes
+            bins, thresholds = self._binned(nodes, level.key[found.node], looks)
             lines = Lines(bins, found.taken, looks.has_missing, looks.feature)
             own_limits = records.select(limits, found.node)
             cuts = best_cuts(self.target, rules, found.amounts, lines, own_limits)
             if best is None and found.node.shape[0] == level.n_nodes:
-                best = _best_of(found, bins, cuts)
+                best = _best_of(found, bins, thresholds, cuts, self._needs_codes)
                 continue
-            best = best or _no_best(amounts.nodes)
+            best = best or _no_best(amounts.nodes, rules.n_random_cuts)
             better = true_places(cuts.score > best.cuts.score[found.node])  # ties go to the earlier
             if better.shape[0]:
-                _keep(best, amounts.nodes, _best_of(found, bins, cuts), found, better)
+                new = _best_of(found, bins, thresholds, cuts, with_codes=False)
+                best = _merged(best, amounts.nodes, new, found, better)
         return best
 
+    def _binned(self, nodes: Segments, key: Array, looks: Looks) -> tuple[Array, list[Array]]:
+        """The bin of each row in each look, and the looks' random thresholds."""
+        thresholds = []
+        if self.rules.n_random_cuts:
+            thresholds = draw_thresholds(self.table, self.rules.n_random_cuts, key, looks)
+            bins = count_below(self.table, nodes, looks, thresholds)
+        else:
+            bins = bin_codes(self.rules, nodes, looks)
+        if looks.has_missing:
+            bins = self.xp.where(looks.is_missing(), MISSING_BIN, bins)
+        return bins, thresholds
+
     def _partition(
-        self, level: Level, nodes: Segments, entries: Array, best: Best, gain: Array
+        self, level: Level, amounts: Amounts, entries: Array, best: Best, gain: Array
     ) -> Splits:
-        xp, codes, is_left = self.xp, best.codes, self.xp.astype(best.goes_left, self.xp.int32)
-        cut = move_rows(self.bag, level, nodes, entries, is_left)
-        right_codes, saw_missing = codes | is_left * NO_CODE, xp.zeros(cut.shape, dtype=xp.bool)
-        if xp.any(is_missing := codes == MISSING):
+        xp, nodes, codes = self.xp, amounts.nodes, best.codes
+        cut = move_rows(self.bag, level, nodes, entries, best.goes_left)
+        splits = partial(splits_at, level, cut, best.feature, gain, best.cuts.missing_left)
+        saw_missing = xp.zeros(cut.shape, dtype=xp.bool)
+        if not self._needs_codes and not best.has_missing:
+            return splits(saw_missing, best.thresholds[0])
+
+        if codes is None:
+            codes = self._reader.codes(nodes, amounts.rows, level.tree, best.feature[None, :])[0, :]
+        is_left = xp.astype(best.goes_left, xp.int32)
+        right_codes = codes | is_left * NO_CODE
+        if best.has_missing:
             saw_missing = nodes.min(codes) == MISSING
-            right_codes |= xp.astype(is_missing, xp.int32) * NO_CODE
+            right_codes |= xp.astype(codes == MISSING, xp.int32) * NO_CODE
         last_left, first_right = nodes.max(codes * is_left), nodes.min(right_codes)
         first_right = xp.where(first_right == NO_CODE, MISSING, first_right)
-        drawn = self._drawn(level, best, last_left, first_right)
-        missing_left = best.cuts.missing_left
-        splits = splits_at(level, cut, best.feature, gain, missing_left, saw_missing, drawn)
-        return splits._replace(last_left_code=last_left, first_right_code=first_right)
-
-    def _drawn(self, level: Level, best: Best, last_left: Array, first_right: Array) -> Array:
-        """The first of each split's random thresholds that parts its rows so, or NaN."""
-        xp, table = self.xp, self.table
-        chosen = xp.full(level.n_nodes, xp.nan, dtype=xp.float64)
-        if not self.rules.n_random_cuts:
-            return chosen
-        base = code_base(table, best.feature)
-        low, high = (pick(table.lowest, base + code) for code in (last_left, first_right))
-        look = best.feature, best.lowest, best.highest
-        for drawn in random_thresholds(table, self.rules, level.key, *look):
-            chosen = xp.where(xp.isnan(chosen) & (low <= drawn) & (drawn < high), drawn, chosen)
-        return chosen
-
-    def _hand_down_bounds(self, splits: Splits, middle: Array) -> None:
-        assert self._bounds is not None
-        direction = pick(self.target.monotonic, as_int(splits.feature))
-        start, cut = as_int(splits.start), as_int(splits.cut)
-        left, right = child_bounds(records.select(self._bounds, start), direction, middle)
-        for kept, of_left, of_right in zip(self._bounds, left, right, strict=True):
-            scatter(kept, start, of_left)
-            scatter(kept, cut, of_right)
+        drawn = first_between(self.table, best.feature, best.thresholds, last_left, first_right)
+        found = splits(saw_missing, drawn)
+        return found._replace(last_left_code=last_left, first_right_code=first_right)
 
 
-def _no_best(nodes: Segments) -> Best:
+def _shares_codes(table: Table) -> bool:
+    xp = array_namespace(table.lowest)
+    return table.highest is not table.lowest and bool(xp.any(table.highest != table.lowest))
+
+
+def _no_best(nodes: Segments, n_random_cuts: int) -> Best:
     xp, n_nodes = nodes.xp, nodes.n_segments
     cuts = Cuts(*(xp.zeros(n_nodes, dtype=getattr(xp, dtype)) for dtype in _CUTS_DTYPES))
     cuts.score[...] = -xp.inf
-    look = [xp.zeros(n_nodes, dtype=dtype) for dtype in (xp.int64, xp.int32, xp.int32)]
-    rows = [xp.ones(nodes.n_elements, dtype=dtype) for dtype in (xp.int32, xp.bool)]
-    return Best._make([cuts, *look, *rows])
+    thresholds = [xp.zeros(n_nodes, dtype=xp.float64) for _ in range(n_random_cuts)]
+    goes_left = xp.ones(nodes.n_elements, dtype=xp.bool)
+    return Best(cuts, xp.zeros(n_nodes, dtype=xp.int64), thresholds, goes_left, None, False)
 
 
-def _best_of(found: Candidates, bins: Array, cuts: Cuts) -> Best:
-    nodes, looks = found.amounts.nodes, found.looks
-    codes, bins = nodes.on_lines(cuts.line, looks.codes, bins)
+def _best_of(
+    found: Candidates, bins: Array, thresholds: list[Array], cuts: Cuts, with_codes: bool
+) -> Best:
+    nodes, looks, codes = found.amounts.nodes, found.looks, None
+    if with_codes and not looks.are_values:
+        bins, codes = nodes.on_lines(cuts.line, bins, looks.codes)
+    else:
+        (bins,) = nodes.on_lines(cuts.line, bins)
     goes_left = bins <= nodes.spread(nodes.xp.astype(cuts.last_left_bin, bins.dtype))
     if looks.has_missing:
         goes_left &= (bins != MISSING_BIN) | nodes.spread(cuts.missing_left)
     cell = cuts.line * nodes.n_segments + nodes.xp.arange(nodes.n_segments)
-    feature, lowest, highest = (pick(x, cell) for x in looks[:3])
-    return Best(cuts, feature, lowest, highest, codes, goes_left)
+    feature, *thresholds = (pick(x, cell) for x in (looks.feature, *thresholds))
+    return Best(cuts, feature, thresholds, goes_left, codes, looks.has_missing)
 
 
-def _keep(best: Best, nodes: Segments, new: Best, found: Candidates, better: Array) -> None:
-    """Put the `better` nodes of `new` into `best`."""
+def _merged(best: Best, nodes: Segments, new: Best, found: Candidates, better: Array) -> Best:
+    """Put the `better` nodes of `new` into the arrays of `best`."""
     node, own = found.node[better], found.amounts.nodes
-    for kept, column in zip((*best.cuts, *best[1:4]), (*new.cuts, *new[1:4]), strict=True):
+    columns = ((*x.cuts, x.feature, *x.thresholds) for x in (best, new))
+    for kept, column in zip(*columns, strict=True):
         scatter(kept, node, column[better])
     won = Segments.of_sizes(own.size[better])
-    into, entry = won.count_from(nodes.start[node]), won.count_from(own.start[better])
-    scatter(best.codes, into, pick(new.codes, entry))
-    scatter(best.goes_left, into, pick(new.goes_left, entry))
+    goes_left = won.read(new.goes_left, own.start[better])
+    scatter(best.goes_left, won.count_from(nodes.start[node]), goes_left)
+    return best._replace(codes=None, has_missing=best.has_missing or new.has_missing)
 
 
 def open_children(level: Level, cut: Array, rules: Rules) -> Level:

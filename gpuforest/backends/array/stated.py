@@ -1,15 +1,18 @@
 """The values and impurities of nodes, where they do not follow from the leaves.
 
-They are read off the finished trees from the roots down, as monotonic bounds need. Children's
-bounds are made from the very values that they clip, so the constraints hold to the last bit.
+They are read off the rows of the finished trees. Monotonic bounds go from the roots down, and are
+made from the very values that they clip, so the constraints hold to the last bit.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace
 
-from gpuforest.backends.array.bounds import Bounds, child_bounds, no_bounds
+from gpuforest.backends.array.bounds import Bounds, hand_down, no_bounds
+from gpuforest.backends.array.candidates import codes_at_once, groups_by_size
 from gpuforest.backends.array.leaves import Averages, leaf_columns
 from gpuforest.backends.array.medians import weighted_medians
 from gpuforest.backends.array.primitives import (
@@ -18,6 +21,7 @@ from gpuforest.backends.array.primitives import (
     pick,
     running_total,
     scatter,
+    sorting_order,
     true_places,
 )
 from gpuforest.backends.array.weigh import outputs_at, real_weights
@@ -35,10 +39,9 @@ _LEAST_MEAN = 1e-300  # stands in for that of a node of zeros
 
 
 class _Nodes(NamedTuple):
-    """All are (n_nodes,) int64. Leaves and splits are numbered within the tree."""
+    """All are (n_nodes,) int64, and count within the batch."""
 
-    tree: Array
-    child: Array  # a split, or ~leaf
+    place: Array  # among the splits, then the leaves
     first_leaf: Array
     stop_leaf: Array
 
@@ -47,8 +50,7 @@ def with_stated_nodes(
     forest: Forest, target: Target, bag: Bag, criterion: int, leaf_bounds: Array, workers: Workers
 ) -> Forest:
     """A batch that was just grown on `bag`, with `Forest.stated` and leaves to match."""
-    xp, n_splits = array_namespace(leaf_bounds), forest.n_leaves - forest.n_trees
-    leaf_start, split_start = xp.asarray(forest.leaf_start), xp.asarray(forest.split_start)
+    xp = array_namespace(leaf_bounds)
     if target.values is None:  # a leaf's cells say as much as its rows, and are fewer
         y, leaf_bounds = (
             as_float(forest.leaves.label)[None, :],
@@ -59,50 +61,66 @@ def with_stated_nodes(
         y = outputs_at(target, bag.entries & ROW_MASK)
         weight = real_weights(target, bag, bag.entries, Segments(xp.asarray(bag.tree_start)).owner)
 
-    def describe(nodes: _Nodes) -> tuple[Array, Array]:
-        first = leaf_start[nodes.tree]
-        start, stop = (as_int(leaf_bounds[first + x]) for x in (nodes.first_leaf, nodes.stop_leaf))
-        runs = Segments.of_sizes(stop - start)
-        at = runs.count_from(start)
-        return _describe(criterion, Averages(runs, weight[at]), xp.take(y, at, axis=1), target.unit)
+    levels = list(_levels(forest, workers))
+    place = xp.concat([level.place for level in levels])
+    start, stop = (xp.empty_like(place) for _ in range(2))
+    scatter(start, place, as_int(pick(leaf_bounds, xp.concat([x.first_leaf for x in levels]))))
+    scatter(stop, place, as_int(pick(leaf_bounds, xp.concat([x.stop_leaf for x in levels]))))
 
-    n_leaves = leaf_start[1:] - leaf_start[:-1]
-    nodes = _Nodes(xp.arange(forest.n_trees), -as_int(n_leaves == 1), n_leaves * 0, n_leaves)
-    (value, impurity), bounds = describe(nodes), no_bounds(xp, forest.n_trees)
-    found = []
-    while True:
+    by_size, found = sorting_order(stop - start), []
+    start, size = pick(start, by_size), pick(stop - start, by_size)
+    for group in groups_by_size(size, codes_at_once(size) // y.shape[0]):
         workers.check()
-        split = split_start[nodes.tree] + nodes.child
-        place = xp.where(nodes.child < 0, n_splits + leaf_start[nodes.tree] + ~nodes.child, split)
-        found.append((place, value, impurity, *bounds))
-        inner = true_places(nodes.child >= 0)
-        if not (n_inner := int(inner.shape[0])):
-            break
-        nodes = _children(forest, records.select(nodes, inner), split[inner])
-        value, impurity = describe(nodes)
-        middle = (value[0, :n_inner] + value[0, n_inner:]) / 2
+        nodes = Segments.of_sizes(size[group])
+        at = nodes.count_from(start[group])
+        averages = Averages(nodes, pick(weight, at))
+        found.append(_describe(criterion, averages, xp.take(y, at, axis=1), target.unit))
+    rank = xp.empty_like(by_size)
+    scatter(rank, by_size, xp.arange(rank.shape[0]))
+    value, impurity = (
+        xp.take(xp.concat(x, axis=-1), rank, axis=-1) for x in zip(*found, strict=True)
+    )
+    return _restated(forest, target, value, impurity, _bounds(forest, target, levels, value[0, :]))
+
+
+def _levels(forest: Forest, workers: Workers) -> Iterator[_Nodes]:
+    """The roots; then the left children and the right ones of each level's splits."""
+    xp, n_splits = array_namespace(forest.branches.feature), forest.n_leaves - forest.n_trees
+    leaf_start = xp.asarray(forest.leaf_start)
+    first, stop = leaf_start[:-1], leaf_start[1:]
+    place = xp.where(stop - first > 1, xp.asarray(forest.split_start[:-1]), n_splits + first)
+    nodes = _Nodes(place, first, stop)
+    while nodes.place.shape[0]:
+        workers.check()
+        yield nodes
+        nodes = _children(forest, records.select(nodes, true_places(nodes.place < n_splits)))
+
+
+def _bounds(forest: Forest, target: Target, levels: list[_Nodes], value: Array) -> Bounds:
+    """Those of the splits, then the leaves, from their values."""
+    xp, n_splits = array_namespace(value), forest.n_leaves - forest.n_trees
+    bounds = no_bounds(xp, value.shape[0])
+    for parents, children in pairwise(levels if target.monotonic is not None else []):
+        split = parents.place[true_places(parents.place < n_splits)]
+        sides = children.place[: split.shape[0]], children.place[split.shape[0] :]
+        middle = (value[sides[0]] + value[sides[1]]) / 2
         if target.values is None:
             middle = xp.round(middle * _SHARE_STEPS) / _SHARE_STEPS
-        direction = xp.zeros_like(inner)
-        if target.monotonic is not None:
-            direction = pick(target.monotonic, as_int(forest.branches.feature[split[inner]]))
-        bounds = records.join(xp, [*child_bounds(records.select(bounds, inner), direction, middle)])
-
-    place, *columns = (xp.concat(column, axis=-1) for column in zip(*found, strict=True))
-    order = xp.empty_like(place)
-    scatter(order, place, xp.arange(place.shape[0]))
-    value, impurity, *limits = (xp.take(column, order, axis=-1) for column in columns)
-    return _restated(forest, target, value, impurity, Bounds(*limits))
+        direction = pick(target.monotonic, as_int(forest.branches.feature[split]))
+        hand_down(bounds, split, sides, direction, middle)
+    return bounds
 
 
-def _children(forest: Forest, nodes: _Nodes, split: Array) -> _Nodes:
-    """The left children, then the right ones."""
-    xp = array_namespace(split)
-    left, right = (as_int(pick(forest.branches.children, 2 * split + side)) for side in (0, 1))
-    # In preorder, the right child follows its parent by as many as the left child has leaves.
-    cut = xp.where(right < 0, ~right, nodes.first_leaf + right - nodes.child)
-    pair = [nodes._replace(child=left, stop_leaf=cut), nodes._replace(child=right, first_leaf=cut)]
-    return records.join(xp, pair)
+def _children(forest: Forest, splits: _Nodes) -> _Nodes:
+    xp, n_splits = array_namespace(splits.place), forest.n_leaves - forest.n_trees
+    (place, first, stop), children = splits, forest.branches.children
+    left, right = (as_int(pick(children, 2 * place + side)) for side in (0, 1))
+    # In preorder the left child follows its parent, and the right one follows that parent by as
+    # many as the left child has leaves.
+    cut = xp.where(right < 0, stop - 1, first + xp.where(left < 0, 1, right - left + 1))
+    left = _Nodes(xp.where(left < 0, n_splits + first, place + 1), first, cut)
+    right = _Nodes(xp.where(right < 0, n_splits + cut, place + cut - first), cut, stop)
+    return records.join(xp, [left, right])
 
 
 def _describe(criterion: int, averages: Averages, y: Array, unit: float) -> tuple[Array, Array]:

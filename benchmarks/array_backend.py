@@ -2,7 +2,7 @@
 
     python -m benchmarks.array_backend [--only TEXT]... [--models random_forest]
 
-Times `backend="array"` on continuous features, then the options that have no tuned kernels.
+Times `backend="array"` on plain tables, then the options that have no tuned kernels.
 Prints how many times as fast as scikit-learn each fit and predict is, and the most memory that
 the fit's arrays took at once. scikit-learn draws one random cut where a case draws several.
 """
@@ -33,6 +33,7 @@ PLAIN = {
     "200 classes": Shape(partial(shapes.many_classes, n_classes=200), 10_000, 5),
     "weights": Shape(shapes.weighted, 20_000, 10),
     "depth 3": Shape(binary, 50_000, 20, {"max_depth": 3}),
+    "100,000 sparse features": Shape(shapes.sparse, 4000, 4),
     "1 row predicted": Shape(binary, 1000, 100, n_predicted=1),
 }
 OPTIONS = {

@@ -1,10 +1,15 @@
-"""The array backend's quicker ways through 0/1 columns and large nodes leave the forest alone."""
+"""The array backend's quicker ways through columns and nodes leave the forest alone."""
 
+import array_api_strict
 import numpy as np
 import pytest
 
 from gpuforest import ExtraTreesRegressor, RandomForestClassifier
-from gpuforest.backends.array import candidates, gather
+from gpuforest.backends.array import candidates, gather, primitives, split
+from gpuforest.backends.array.backend import ArrayBackend
+from gpuforest.backends.numba.backend import NumbaBackend
+from gpuforest.core.criteria import BINARY_GINI, GINI, SQUARED_ERROR
+from problems import assert_identical, random_problem, solve
 
 
 @pytest.mark.parametrize("cls", [RandomForestClassifier, ExtraTreesRegressor])
@@ -24,3 +29,33 @@ def test_rare_ones_give_the_compiled_forest(monkeypatch, cls, cells_copied, n_va
     )
     np.testing.assert_array_equal(array.apply(X), compiled.apply(X))
     np.testing.assert_array_equal(array.feature_importances_, compiled.feature_importances_)
+
+
+@pytest.mark.parametrize("criterion", [SQUARED_ERROR, BINARY_GINI, GINI])
+@pytest.mark.parametrize(
+    ("cells_decoded", "rows_per_search"),
+    [(0, 0), (0, 10**6), (2**22, 10**6)],
+    ids=["codes", "looked up", "decoded"],
+)
+def test_random_cuts_are_the_compiled_ones_by_code_and_by_value(
+    monkeypatch, criterion, cells_decoded, rows_per_search
+):
+    monkeypatch.setattr(gather, "_MOST_CELLS_DECODED", cells_decoded)
+    monkeypatch.setattr(gather, "_LOOKUPS_PER_SEARCH", rows_per_search)
+    monkeypatch.setattr(gather, "_DECODED_PER_SEARCH", rows_per_search)
+    for seed in range(8):
+        problem = random_problem(
+            seed, criterion, True, 200, 6, 5, [np.float32, np.float64][seed % 2]
+        )
+        assert_identical(solve(ArrayBackend(), problem), solve(NumbaBackend(), problem))
+
+
+@pytest.mark.parametrize("criterion", [SQUARED_ERROR, GINI])
+def test_tiny_nodes_that_wait_for_their_size_give_the_compiled_forest(monkeypatch, criterion):
+    monkeypatch.setattr(split, "_LEAST_LOOKS_TO_WAIT", 0)
+    monkeypatch.setattr(primitives, "_LEAST_IN_STRIDES", 1)
+    monkeypatch.setattr(primitives, "_ELEMENTS_PER_SLICE", 20)
+    for seed in range(6):
+        problem = random_problem(seed, criterion, True, 130, 6, 5, np.float32)
+        backend = ArrayBackend() if seed else ArrayBackend(xp=array_api_strict)
+        assert_identical(solve(backend, problem), solve(NumbaBackend(), problem))

@@ -5,8 +5,9 @@ from dataclasses import replace
 import array_api_strict
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
-from gpuforest.backends.array import candidates, scan
+from gpuforest.backends.array import candidates, scan, split, stored
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.numba.backend import NumbaBackend
@@ -74,9 +75,23 @@ def test_batches_groups_and_histograms_leave_the_forest_alone(
             patch.setattr(candidates, "HOST_CODES_AT_ONCE", 100)
             patch.setattr(scan, "_CELLS_PER_ROW", [0, 1000][seed % 2])
             patch.setattr(scan, "_FEW_BINS", [0, 64][seed // 2])
+            patch.setattr(split, "_LEAST_LOOKS_TO_WAIT", 0)
             numba = NumbaBackend(2)
             numba.batch_rows = 1
             assert_identical(solve(numba, problem), expected)
+
+
+@OPTIONS
+def test_stored_cells_give_the_dense_forest(
+    monkeypatch, criterion, n_targets, is_monotonic, n_cuts
+):
+    for seed, (density, per_search) in enumerate([(0.1, 10**6), (0.3, 0), (0.6, 2), (1.0, 8)]):
+        monkeypatch.setattr(stored, "CELLS_PER_SEARCH", per_search)
+        dense = problem_with(seed, criterion, n_targets, is_monotonic, n_cuts)
+        is_stored = np.random.default_rng(seed).random(dense.X.shape) < density
+        dense = replace(dense, X=np.where(is_stored, dense.X, 0))
+        sparse = replace(dense, X=csr_array(dense.X), X_test=csr_array(dense.X_test))
+        assert_identical(solve(ArrayBackend(), sparse), solve(ArrayBackend(), dense))
 
 
 @OPTIONS

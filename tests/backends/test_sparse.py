@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import array_api_strict
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -12,6 +13,7 @@ from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.numba.backend import NumbaBackend
 from gpuforest.core import criteria
+from gpuforest.core.sparse import SparseMatrix
 from problems import SHRUNK, assert_identical, random_problem, solve
 
 PROBLEMS = st.tuples(
@@ -45,6 +47,19 @@ def test_on_the_cpu(criterion, random_cuts, drawn):
     expected = solve(NumbaBackend(), dense)
     assert_identical(solve(NumbaBackend(2), sparse), expected)
     assert_identical(solve(ArrayBackend(), sparse), expected)
+
+
+@KINDS
+def test_stored_cells_keep_to_the_standard(criterion, random_cuts):
+    class WithColumns(ArrayBackend):
+        def to_device(self, array):
+            moved = super().to_device(array)
+            if isinstance(array, SparseMatrix) and array.transposed is not None:
+                return replace(moved, transposed=super().to_device(array.transposed))
+            return moved
+
+    dense, sparse = dense_and_sparse(criterion, random_cuts, 1, 60, 9, 0.2)
+    assert_identical(solve(WithColumns(xp=array_api_strict), sparse), solve(NumbaBackend(), dense))
 
 
 @KINDS

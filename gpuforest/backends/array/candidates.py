@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from array_api_compat import array_namespace
 
-from gpuforest.backends.array.gather import Reader
+from gpuforest.backends.array.gather import Reader, code_base, values_of
 from gpuforest.backends.array.primitives import (
     WIDEST_IN_STRIDES,
     Segments,
@@ -19,6 +19,7 @@ from gpuforest.backends.array.primitives import (
     scatter,
     sorting_order,
 )
+from gpuforest.backends.array.stored import Cells, read_cells
 from gpuforest.backends.array.weigh import Amounts
 from gpuforest.backends.workers import runs
 from gpuforest.core import keys, records
@@ -46,6 +47,7 @@ class Looks(NamedTuple):
     codes: Array  # (n_looks, n_entries) int32
     has_missing: bool
     are_values: bool
+    layout: Segments | Cells  # of `codes`
 
     def is_missing(self) -> Array:
         return self.codes != self.codes if self.are_values else self.codes == MISSING
@@ -95,15 +97,15 @@ def _runs_of_equal(key: Array) -> list[slice]:
     return [slice(*run) for run in pairwise(indexable(Segments.of_equal(key).bounds).tolist())]
 
 
-def _look_at_codes(nodes: Segments, feature: Array, codes: Array) -> Looks:
+def _look_at_codes(nodes: Segments | Cells, feature: Array, codes: Array) -> Looks:
     xp, lowest, highest = nodes.xp, nodes.min(codes), nodes.max(codes)
     varies, has_missing = lowest != highest, bool(xp.any(lowest == MISSING))
     if has_missing:
         lowest = xp.minimum(nodes.min(xp.where(codes == MISSING, NO_CODE, codes)), highest)
-    return Looks(feature, lowest, highest, varies, codes, has_missing, are_values=False)
+    return Looks(feature, lowest, highest, varies, codes, has_missing, False, nodes)
 
 
-def _look_at_values(nodes: Segments, feature: Array, values: Array) -> Looks:
+def _look_at_values(nodes: Segments | Cells, feature: Array, values: Array) -> Looks:
     xp, is_missing = nodes.xp, nodes.xp.isnan(values)
     if has_missing := bool(xp.any(is_missing)):
         lowest = nodes.min(xp.where(is_missing, xp.inf, values))
@@ -112,11 +114,17 @@ def _look_at_values(nodes: Segments, feature: Array, values: Array) -> Looks:
     else:
         lowest, highest = nodes.min(values), nodes.max(values)
         varies = lowest < highest
-    return Looks(feature, lowest, highest, varies, values, has_missing, are_values=True)
+    return Looks(feature, lowest, highest, varies, values, has_missing, True, nodes)
 
 
 def _look_at(reader: Reader, rules: Rules, group: Amounts, tree: Array, feature: Array) -> Looks:
-    nodes = group.nodes
+    nodes, table = group.nodes, reader.table
+    if reader.reads_cells:
+        cells, codes = read_cells(table.codes, nodes, group.rows, tree, feature)
+        if rules.n_random_cuts and table.lowest.shape[0]:
+            values = values_of(table, cells.spread(code_base(table, feature)), codes)
+            return _look_at_values(cells, feature, values)
+        return _look_at_codes(cells, feature, codes)
     if reader.prefers_values(nodes, rules.n_random_cuts):
         return _look_at_values(nodes, feature, reader.values(nodes, group.rows, tree, feature))
     return _look_at_codes(nodes, feature, reader.codes(nodes, group.rows, tree, feature))
@@ -137,7 +145,8 @@ def find_candidates(
 
     def search(node: Array, first_look: int, n_looks: int) -> Iterator[Candidates]:
         group, tree = amounts.of_nodes(node) if first_look else amounts, level.tree[node]
-        for run in runs(n_looks, 2 * codes_per_scan(rules, node) // group.nodes.n_elements):
+        n_cells = int(xp.sum(reader.cells_per_look(group.nodes.size)))
+        for run in runs(n_looks, 2 * codes_per_scan(rules, node) // n_cells):
             look = xp.arange(first_look + run.start, first_look + run.stop)[:, None]
             feature = _features(bag, level, node, look, n_pooled)
             looks = _look_at(reader, rules, group, tree, feature)
@@ -154,7 +163,7 @@ def find_candidates(
     looking, n_looked = xp.arange(level.n_nodes), 0
     while looking.shape[0] and n_looked < n_pooled:
         size, n_looks = amounts.nodes.size[looking], max(rules.max_features, n_looked)
-        if 0 < n_looked < max_looks and is_on_host(size):
+        if 0 < n_looked < max_looks and is_on_host(size) and not reader.reads_cells:
             n_looks = _fewer_looks(n_looks, size, rules.max_features - n_found[looking])
         n_looks = min(n_looks, n_pooled - n_looked)
         yield from search(looking, n_looked, n_looks)
@@ -199,7 +208,7 @@ def _weighted_place(orders: Array, key: Array, tree: Array, look: Array) -> Arra
 def _without_idle_looks(found: Candidates, n_kept: int) -> Candidates:
     """Where no node takes nearly all its looks, keep the `n_kept` first, candidates foremost."""
     looks, nodes = found.looks, found.amounts.nodes
-    if 4 * n_kept > 3 * found.taken.shape[0]:
+    if isinstance(looks.layout, Cells) or 4 * n_kept > 3 * found.taken.shape[0]:
         return found
     xp = nodes.xp
     is_idle = as_int(xp.permute_dims(~found.taken, (1, 0)))
@@ -210,9 +219,9 @@ def _without_idle_looks(found: Candidates, n_kept: int) -> Candidates:
     return found._replace(looks=kept, taken=pick(found.taken, cell))
 
 
-def bin_codes(rules: Rules, nodes: Segments, looks: Looks) -> Array:
+def bin_codes(rules: Rules, looks: Looks) -> Array:
     """The bin of each code other than MISSING, in its node's own range."""
-    xp = nodes.xp
+    xp, nodes = looks.layout.xp, looks.layout
     bins, span = looks.codes - nodes.spread(looks.lowest), looks.highest - looks.lowest
     if int(xp.max(span)) >= min(rules.small_node_bins, rules.max_bins):
         few = xp.full_like(nodes.size, rules.small_node_bins)

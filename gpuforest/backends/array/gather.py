@@ -5,6 +5,7 @@ from array_api_compat import array_namespace
 
 from gpuforest.backends.array.categories import with_rank_codes
 from gpuforest.backends.array.primitives import Segments, pick
+from gpuforest.backends.array.stored import CELLS_PER_SEARCH
 from gpuforest.backends.workers import runs
 from gpuforest.core.categories import Ranking
 from gpuforest.core.codes import MISSING
@@ -40,7 +41,7 @@ def code_base(table: Table, feature: Array) -> Array:
     return pick(table.first_code, feature) - 1
 
 
-def _values_of(table: Table, base: Array, codes: Array) -> Array:
+def values_of(table: Table, base: Array, codes: Array) -> Array:
     xp, values = array_namespace(codes), pick(table.lowest, base + codes)
     return xp.where(codes == MISSING, xp.nan, values) if xp.min(codes) == MISSING else values
 
@@ -52,8 +53,10 @@ class Reader:
     once that would have paid for itself. So too for values, where a copy saves looking them up.
     """
 
-    def __init__(self, table: Table, ranking: Ranking | None) -> None:
+    def __init__(self, table: Table, ranking: Ranking | None, needs_every_row: bool) -> None:
         self.table, self._ranking = table, ranking
+        has_columns = isinstance(table.codes, SparseMatrix) and table.codes.transposed is not None
+        self.reads_cells = has_columns and table.categories is None and not needs_every_row
         self._n_cells = table.n_rows * table.n_features
         self._n_codes_read = 0
         self._columns: Array | None = None
@@ -70,6 +73,11 @@ class Reader:
 
     def cells_per_look(self, size: Array) -> Array:
         """What a look at nodes of these sizes takes in time and memory, counted in codes."""
+        if self.reads_cells:
+            mean_stored = self.table.codes.values.shape[0] // self.table.n_features
+            size = array_namespace(size).minimum(
+                size * CELLS_PER_SEARCH, mean_stored + _CELLS_PER_LOOK
+            )
         return size + _CELLS_PER_LOOK
 
     def prefers_values(self, nodes: Segments, n_thresholds: int) -> bool:
@@ -85,7 +93,7 @@ class Reader:
                 self._decoded = _decoded(self.table, self._columns)
             return self._from_columns(self._decoded, nodes, rows, feature)
         base = nodes.spread(code_base(self.table, feature))
-        return _values_of(self.table, base, self.codes(nodes, rows, tree, feature))
+        return values_of(self.table, base, self.codes(nodes, rows, tree, feature))
 
     def _decodes(self) -> bool:
         # Where codes are shared, a split has to read them too.
@@ -119,5 +127,5 @@ def _decoded(table: Table, columns: Array) -> Array:
     values = np.empty(columns.shape, dtype=table.lowest.dtype)
     for run in runs(table.n_features, _CELLS_DECODED_AT_ONCE // table.n_rows):
         base = code_base(table, np.arange(run.start, run.stop))
-        values[run] = _values_of(table, base[:, None], columns[run])
+        values[run] = values_of(table, base[:, None], columns[run])
     return values

@@ -6,9 +6,10 @@ Elsewhere rows are sorted by bin, and there is a cut after each row. A few bins,
 need no array of cuts for each node at all.
 """
 
+import operator
 from collections.abc import Callable
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, reduce
+from typing import NamedTuple, Protocol
 
 from gpuforest.backends.array.primitives import (
     Segments,
@@ -46,22 +47,59 @@ class Winners(NamedTuple):
     last_left_bin: Array
 
 
+class Histogram(Protocol):
+    bin: Array  # the last on the left of each cut
+    is_cut: Array | None  # bool; None if all are real
+
+    def spread(self, x: Array) -> Array:
+        """From (n_nodes,) or (n_lines, n_nodes), an array that broadcasts against the cuts."""
+
+    def left_sums(self, x: Array, n_bits: int) -> Array:
+        """From an int64 for each row, which add up to less than 2^n_bits in each node."""
+
+    def class_terms(self, term: Term, label: Array, n_classes: int, weight: Array) -> Terms: ...
+
+    def winners(self, score: Array) -> Winners: ...
+
+
+def packed_terms(
+    histogram: Histogram, nodes: Segments, term: Term, label: Array, n_classes: int, weight: Array
+) -> Terms:
+    """`class_terms`, from sums of words in which each class has some of the bits."""
+    xp, (words, n_bits) = nodes.xp, _class_words(nodes, n_classes, weight)
+
+    def terms_of(own: slice) -> Terms:
+        shift, unit = xp.arange(own.stop - own.start) * n_bits, xp.zeros(n_classes, dtype=xp.int64)
+        unit[own] = 1 << shift
+        word = pick(unit, label) * weight
+        left, whole = histogram.left_sums(word, shift.shape[0] * n_bits), nodes.sum(word)
+        sums = left, histogram.spread(whole) - left, whole
+        by_class = (x >> xp.reshape(shift, (-1,) + (1,) * x.ndim) for x in sums)
+        return Terms(*(xp.sum(term(x & ((1 << n_bits) - 1)), axis=0) for x in by_class))
+
+    return reduce(lambda a, b: Terms(*map(operator.add, a, b)), map(terms_of, words))
+
+
+def _class_words(nodes: Segments, n_classes: int, weight: Array) -> tuple[list[slice], int]:
+    """The classes of each word, and the bits of each class."""
+    n_bits = int(nodes.xp.max(nodes.sum(weight))).bit_length()
+    return runs(n_classes, WORD_BITS // n_bits), n_bits
+
+
 class FewBinHistogram:
     """Cuts are (n_bins - 1, n_lines, n_nodes), so what nodes or lines have is only broadcast."""
 
     def __init__(self, nodes: Segments, bins: Array, n_bins: int) -> None:
         self._nodes, self._bins, self._n_bins = nodes, bins, n_bins
-        self.bin = nodes.xp.arange(n_bins - 1)[:, None, None]  # the last on the left
-        self.is_cut = None
+        self.bin = nodes.xp.arange(n_bins - 1)[:, None, None]
+        self.is_cut: Array | None = None
         self._n_cells = bins.shape[0] * nodes.n_segments  # of each bin
         self._is_rare = _ROWS_PER_RARE_ROW * int(nodes.xp.count_nonzero(bins)) <= bins.size
 
     def spread(self, x: Array) -> Array:
-        """From (n_nodes,) or (n_lines, n_nodes), an array that broadcasts against the cuts."""
         return x
 
     def left_sums(self, x: Array, n_bits: int) -> Array:
-        """From an int64 for each row, which add up to less than 2^n_bits in each node."""
         nodes, xp = self._nodes, self._nodes.xp
         if not self._suits_masks(1):
             return nodes.sum(x) - self._right_sums(x, None, 1)[:, 0, ...]
@@ -70,11 +108,8 @@ class FewBinHistogram:
 
     def class_terms(self, term: Term, label: Array, n_classes: int, weight: Array) -> Terms:
         nodes, xp = self._nodes, self._nodes.xp
-        n_bits = int(xp.max(nodes.sum(weight))).bit_length()
-        words = runs(n_classes, WORD_BITS // n_bits)
-        if self._suits_masks(len(words)):
-            parts = [self._packed_terms(term, label, n_classes, weight, x, n_bits) for x in words]
-            return Terms(*(sum(others, first) for first, *others in zip(*parts, strict=True)))
+        if self._suits_masks(len(_class_words(nodes, n_classes, weight)[0])):
+            return packed_terms(self, nodes, term, label, n_classes, weight)
         cell = label * nodes.n_segments + nodes.owner
         whole = scatter_add(n_classes * nodes.n_segments, cell, weight)
         whole = xp.reshape(whole, (n_classes, 1, nodes.n_segments))
@@ -100,19 +135,6 @@ class FewBinHistogram:
         """(n_bins - 1, n_lines, n_entries) int8; all ones on the left of a cut, and else none."""
         xp = self._nodes.xp
         return -xp.astype(self._bins <= xp.astype(self.bin, self._bins.dtype), xp.int8)
-
-    def _packed_terms(
-        self, term: Term, label: Array, n_classes: int, weight: Array, own: slice, n_bits: int
-    ) -> Terms:
-        """Those of some classes, each of which has `n_bits` of one word."""
-        nodes, xp, n_own = self._nodes, self._nodes.xp, own.stop - own.start
-        shift, unit = xp.arange(n_own) * n_bits, xp.zeros(n_classes, dtype=xp.int64)
-        unit[own] = 1 << shift
-        word = pick(unit, label) * weight
-        left, whole = self.left_sums(word, n_own * n_bits), nodes.sum(word)
-        shift, mask = shift[:, None, None, None], (1 << n_bits) - 1
-        sums = [xp.sum(term((x >> shift) & mask), axis=0) for x in (left, whole - left, whole)]
-        return Terms(sums[0], sums[1], flat(sums[2]))
 
     @cached_property
     def _cells(self) -> tuple[Array, Array | None]:
@@ -142,13 +164,11 @@ class FewBinHistogram:
 
 
 class _CutsInRuns:
-    """Cuts are (n_lines, n_columns), and each node has a run of the columns.
-
-    See `FewBinHistogram` for the methods.
-    """
+    """Cuts are (n_lines, n_columns), and each node has a run of the columns."""
 
     cuts: Segments
     bin: Array
+    is_cut: Array | None
 
     def spread(self, x: Array) -> Array:
         return self.cuts.spread(x)
@@ -225,6 +245,3 @@ class SortedHistogram(_CutsInRuns):
         gained, lost = running_change(left, left - weight), running_change(right + weight, right)
         whole = gained[0, :][nodes.stop - 1]
         return Terms(gained, nodes.spread(whole) - lost, whole)
-
-
-Histogram = FewBinHistogram | DenseHistogram | SortedHistogram

@@ -4,7 +4,7 @@ from array_api_compat import array_namespace
 
 from gpuforest.backends.array.candidates import Looks
 from gpuforest.backends.array.gather import code_base
-from gpuforest.backends.array.primitives import Segments, pick
+from gpuforest.backends.array.primitives import pick
 from gpuforest.core import keys
 from gpuforest.core.codes import between
 from gpuforest.core.elementwise import Array, as_float, as_int
@@ -23,9 +23,9 @@ def draw_thresholds(table: Table, n_cuts: int, key: Array, looks: Looks) -> list
     return [between(low, high, keys.uniform(cut_key)) for cut_key in cut_keys]
 
 
-def count_below(table: Table, nodes: Segments, looks: Looks, thresholds: list[Array]) -> Array:
+def count_below(table: Table, looks: Looks, thresholds: list[Array]) -> Array:
     """The bin of each row, which is the number of thresholds below its value."""
-    xp = nodes.xp
+    xp, nodes = looks.layout.xp, looks.layout
     first, *others = (x if looks.are_values else _code_at(table, looks, x) for x in thresholds)
     dtype = xp.int8 if len(thresholds) < 100 else xp.int32
     bins = xp.astype(looks.codes > nodes.spread(first), dtype)

@@ -13,6 +13,7 @@ from gpuforest.backends.array.histograms import (
 from gpuforest.backends.array.packed import PackedSums
 from gpuforest.backends.array.primitives import Segments, pick
 from gpuforest.backends.array.scores import Scores, Sides, score_cuts, summed_columns
+from gpuforest.backends.array.stored import Cells, StoredHistogram
 from gpuforest.backends.array.weigh import Amounts
 from gpuforest.core import criteria
 from gpuforest.core.elementwise import Array, as_float
@@ -32,6 +33,7 @@ class Lines(NamedTuple):
     taken: Array  # (n_lines, n_nodes) bool; only these are scored
     has_missing: bool
     feature: Array | None = None  # (n_lines, n_nodes) int64; for monotonic constraints
+    cells: Cells | None = None  # where `bins` are those of a sparse table's cells
 
 
 class Limits(NamedTuple):
@@ -59,7 +61,9 @@ def best_cuts(target: Target, rules: Rules, amounts: Amounts, lines: Lines, limi
     n_bins = max(1, int(xp.max(bins)) + 1)
 
     def scan(bins: Array, n_bins: int, missing_left: bool) -> Cuts:
-        histogram = _histogram(target, rules, amounts.nodes, bins, max(2, n_bins))
+        histogram = _histogram(
+            target, rules, amounts.nodes, lines._replace(bins=bins), max(2, n_bins)
+        )
         sides = _sides(target, rules, amounts, histogram, lines.taken, limits, missing_left)
         with np.errstate(all="ignore"):  # cuts with an empty side are scored too
             return _scan(target, rules, sides, lines, limits, missing_left)
@@ -111,9 +115,11 @@ def _n_classes(target: Target) -> tuple[int, ...]:
 
 
 def _histogram(
-    target: Target, rules: Rules, nodes: Segments, bins: Array, n_bins: int
+    target: Target, rules: Rules, nodes: Segments, lines: Lines, n_bins: int
 ) -> Histogram:
-    is_few = n_bins <= _FEW_BINS
+    if lines.cells is not None:
+        return StoredHistogram(lines.cells, lines.bins, n_bins, lines.taken)
+    bins, is_few = lines.bins, n_bins <= _FEW_BINS
     n_cells = float(nodes.n_segments * (n_bins - is_few))
     if rules.criterion in (criteria.GINI, criteria.ENTROPY):
         n_cells *= max(1, max(_n_classes(target)) / _CLASSES_PER_CELL)

@@ -32,16 +32,17 @@ from gpuforest.backends.array.primitives import (
 )
 from gpuforest.backends.array.random_cuts import count_below, draw_thresholds, first_between
 from gpuforest.backends.array.scan import MISSING_BIN, Cuts, Limits, Lines, best_cuts
+from gpuforest.backends.array.stored import Cells
 from gpuforest.backends.array.weigh import Amounts, weigh
 from gpuforest.backends.workers import Workers
 from gpuforest.core import keys, records
 from gpuforest.core.codes import MISSING
-from gpuforest.core.criteria import real_gain
+from gpuforest.core.criteria import ABSOLUTE_ERROR, real_gain
 from gpuforest.core.elementwise import Array, as_int, indexable
 from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target
 
 _CUTS_DTYPES = Cuts("float64", "float64", "int64", "int64", "bool", "float64")
-_LEAST_LOOKS_TO_WAIT = 2**14  # in a batch's rows; with fewer, more calls cost more than they save
+_LEAST_LOOKS_TO_WAIT = 2**16  # in a batch's rows; with fewer, more calls cost more than they save
 _LOOKS_PER_MOVE = 3  # weighing and moving a row take about as much as so many looks at it
 
 
@@ -63,7 +64,10 @@ class Grower:
         self, table: Table, target: Target, bag: Bag, rules: Rules, workers: Workers
     ) -> None:
         self.table, self.target, self.bag, self.rules = table, target, bag, rules
-        self.workers, self._reader = workers, Reader(table, bag.ranking)
+        self.workers, self._reader = (
+            workers,
+            Reader(table, bag.ranking, rules.criterion == ABSOLUTE_ERROR),
+        )
         self.xp = array_namespace(bag.entries)
         keep_freed_memory()
         self._found = [records.allocate(self.xp, records.SPLITS_DTYPES, 0)]
@@ -89,7 +93,10 @@ class Grower:
         """The other nodes, by size. Tiny ones wait for all others of their size, which `Segments`
         then reduces in strides."""
         xp, level, rules = self.xp, by_size(level), self.rules
-        is_large = self.bag.entries.shape[0] * rules.max_features >= _LEAST_LOOKS_TO_WAIT
+        is_large = (
+            rules.n_random_cuts
+            and self.bag.entries.shape[0] * rules.max_features >= _LEAST_LOOKS_TO_WAIT
+        )
         most_rows = (
             WIDEST_IN_STRIDES if is_large and xp.any(level.depth + 1 < rules.max_depth) else 2
         )
@@ -148,9 +155,10 @@ class Grower:
         limits = Limits(rules.min_weight_fraction * tree_weight * amounts.weight_scale, *bounds)
         for found in find_candidates(self._reader, self.bag, rules, level, amounts):
             self.workers.check()
-            looks, nodes = found.looks, found.amounts.nodes
-            bins, thresholds = self._binned(nodes, level.key[found.node], looks)
-            lines = Lines(bins, found.taken, looks.has_missing, looks.feature)
+            looks = found.looks
+            bins, thresholds = self._binned(level.key[found.node], looks)
+            cells = looks.layout if isinstance(looks.layout, Cells) else None
+            lines = Lines(bins, found.taken, looks.has_missing, looks.feature, cells)
             own_limits = records.select(limits, found.node)
             cuts = best_cuts(self.target, rules, found.amounts, lines, own_limits)
             if best is None and found.node.shape[0] == level.n_nodes:
@@ -163,14 +171,14 @@ class Grower:
                 best = _merged(best, amounts.nodes, new, found, better)
         return best
 
-    def _binned(self, nodes: Segments, key: Array, looks: Looks) -> tuple[Array, list[Array]]:
+    def _binned(self, key: Array, looks: Looks) -> tuple[Array, list[Array]]:
         """The bin of each row in each look, and the looks' random thresholds."""
         thresholds = []
         if self.rules.n_random_cuts:
             thresholds = draw_thresholds(self.table, self.rules.n_random_cuts, key, looks)
-            bins = count_below(self.table, nodes, looks, thresholds)
+            bins = count_below(self.table, looks, thresholds)
         else:
-            bins = bin_codes(self.rules, nodes, looks)
+            bins = bin_codes(self.rules, looks)
         if looks.has_missing:
             bins = self.xp.where(looks.is_missing(), MISSING_BIN, bins)
         return bins, thresholds
@@ -218,9 +226,9 @@ def _best_of(
 ) -> Best:
     nodes, looks, codes = found.amounts.nodes, found.looks, None
     if with_codes and not looks.are_values:
-        bins, codes = nodes.on_lines(cuts.line, bins, looks.codes)
+        bins, codes = looks.layout.on_lines(cuts.line, bins, looks.codes)
     else:
-        (bins,) = nodes.on_lines(cuts.line, bins)
+        (bins,) = looks.layout.on_lines(cuts.line, bins)
     goes_left = bins <= nodes.spread(nodes.xp.astype(cuts.last_left_bin, bins.dtype))
     if looks.has_missing:
         goes_left &= (bins != MISSING_BIN) | nodes.spread(cuts.missing_left)

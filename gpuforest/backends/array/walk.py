@@ -18,11 +18,13 @@ from gpuforest.backends.array.primitives import (
     scatter,
     true_places,
 )
+from gpuforest.backends.array.stored import Read, screened
 from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.categories import Ranking, ranking_of
 from gpuforest.core.combinations import Inputs
 from gpuforest.core.elementwise import Array, as_int
 from gpuforest.core.forest import Forest
+from gpuforest.core.sparse import SparseMatrix
 
 _WALKS_AT_ONCE = 2**17
 _STEPS_PER_COUNT = 4  # of the walks that have not arrived
@@ -63,11 +65,12 @@ def walk(
     first_cell = xp.arange(n_rows) * X.shape[1]
     is_small = _is_plain(forest, X) and X.shape[1] <= _CELLS_PER_WALK * len(numbers)
     is_full = is_small and not math.isnan(X.max())
+    read = screened(X) if isinstance(X, SparseMatrix) else X.__getitem__
     for group in runs(len(numbers), _WALKS_AT_ONCE // n_rows):
         roots = numbers[group]
         grid = xp.broadcast_arrays(first_cell, xp.arange(roots.start, roots.stop)[:, None])
         walks = Walks(xp.arange(len(roots) * n_rows), *map(flat, grid))
-        compared = partial(_compared, forest, layout, X, roots.start)
+        compared = partial(_compared, forest, layout, X, read, roots.start)
         leaves = pick(layout.number, _descend(layout, walks, compared, is_full, workers))
         yield from (leaves[tree * n_rows : (tree + 1) * n_rows] for tree in range(len(roots)))
 
@@ -113,7 +116,13 @@ def _is_plain(forest: Forest, X: Array) -> bool:
 
 
 def _compared(
-    forest: Forest, layout: Layout, X: Array, first_tree: int, walks: Walks, feature: Array
+    forest: Forest,
+    layout: Layout,
+    X: Array,
+    read: Read,
+    first_tree: int,
+    walks: Walks,
+    feature: Array,
 ) -> Array:
     """The values that the walks' nodes compare with their thresholds. It may change `feature`."""
     if _is_plain(forest, X):
@@ -123,7 +132,7 @@ def _compared(
     xp, ranking, terms = array_namespace(feature), ranking_beside(forest), forest.combinations
     row, tree = walks.first_cell // X.shape[1], first_tree + walks.place // X.shape[0]
     if terms is None or forest.scaling is None:
-        x = exact_float64(X[row, feature])
+        x = exact_float64(read((row, feature)))
         if ranking is not None:
             put_ranks(x, ranking, tree, feature)
         return x

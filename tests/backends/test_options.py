@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from gpuforest.backends.array import candidates, scan, split, stored
+from gpuforest.backends.array import candidates, gather, scan, split, stored
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.numba.backend import NumbaBackend
@@ -85,6 +85,7 @@ def test_batches_groups_and_histograms_leave_the_forest_alone(
 def test_stored_cells_give_the_dense_forest(
     monkeypatch, criterion, n_targets, is_monotonic, n_cuts
 ):
+    monkeypatch.setattr(gather, "_COPIED_PER_STORED", 0)
     for seed, (density, per_search) in enumerate([(0.1, 10**6), (0.3, 0), (0.6, 2), (1.0, 8)]):
         monkeypatch.setattr(stored, "CELLS_PER_SEARCH", per_search)
         dense = problem_with(seed, criterion, n_targets, is_monotonic, n_cuts)

@@ -1,6 +1,7 @@
 """A sparse table gives the forest and the predictions of its dense form, on every backend."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import array_api_strict
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
+from gpuforest.backends.array import gather
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.numba.backend import NumbaBackend
@@ -46,11 +48,16 @@ def test_on_the_cpu(criterion, random_cuts, drawn):
     dense, sparse = dense_and_sparse(criterion, random_cuts, *drawn)
     expected = solve(NumbaBackend(), dense)
     assert_identical(solve(NumbaBackend(2), sparse), expected)
-    assert_identical(solve(ArrayBackend(), sparse), expected)
+    for ratio, most_copied in [(0, 2**24), (10**9, 2**24), (10**9, 0)]:  # stored, copied, searched
+        sizes = {"_COPIED_PER_STORED": ratio, "_SEARCHED_PER_STORED": ratio}
+        with patch.multiple(gather, _MOST_CELLS_COPIED=most_copied, **sizes):
+            assert_identical(solve(ArrayBackend(), sparse), expected)
 
 
 @KINDS
-def test_stored_cells_keep_to_the_standard(criterion, random_cuts):
+def test_stored_cells_keep_to_the_standard(monkeypatch, criterion, random_cuts):
+    monkeypatch.setattr(gather, "_SEARCHED_PER_STORED", 0)
+
     class WithColumns(ArrayBackend):
         def to_device(self, array):
             moved = super().to_device(array)

@@ -24,7 +24,7 @@ from gpuforest.backends.array.weigh import Amounts
 from gpuforest.backends.workers import runs
 from gpuforest.core import keys, records
 from gpuforest.core.codes import MISSING, bin_shift
-from gpuforest.core.criteria import ABSOLUTE_ERROR
+from gpuforest.core.criteria import ABSOLUTE_ERROR, ENTROPY, GINI
 from gpuforest.core.elementwise import Array, as_int, indexable
 from gpuforest.core.records import LOOKS_PER_CANDIDATE, Bag, Level, Rules
 
@@ -78,7 +78,9 @@ def codes_per_scan(rules: Rules, beside: Array) -> int:
         return DEVICE_CODES_AT_ONCE
     if rules.criterion == ABSOLUTE_ERROR:
         return HOST_CODES_AT_ONCE // 2
-    return HOST_CODES_AT_ONCE * (16 if rules.n_random_cuts else 2)
+    if not rules.n_random_cuts:
+        return HOST_CODES_AT_ONCE * 2
+    return HOST_CODES_AT_ONCE * (8 if rules.criterion in (GINI, ENTROPY) else 16)
 
 
 def groups(size: Array, n_rows: int) -> list[slice]:

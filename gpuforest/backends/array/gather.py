@@ -19,6 +19,8 @@ _CELLS_COPIED_PER_READ = 2  # copying these costs less than a read from a column
 _CELLS_DECODED_AT_ONCE = 2**16
 _CELLS_PER_LOOK = 8  # the arrays of a look's own weigh about as much as those of so many codes
 
+# Scanning one stored cell takes as long as so many cells of the dense form, by how these are read.
+_COPIED_PER_STORED, _SEARCHED_PER_STORED = 30, 3
 # Reading so many rows' values takes as long as turning a threshold into a code.
 _LOOKUPS_PER_SEARCH, _DECODED_PER_SEARCH = 24, 300
 
@@ -53,11 +55,19 @@ class Reader:
     once that would have paid for itself. So too for values, where a copy saves looking them up.
     """
 
-    def __init__(self, table: Table, ranking: Ranking | None, needs_every_row: bool) -> None:
+    def __init__(self, table: Table, ranking: Ranking | None, stored_cost: float) -> None:
+        """`stored_cost` is that of scanning a sparse table's stored cell, relative to its least."""
         self.table, self._ranking = table, ranking
-        has_columns = isinstance(table.codes, SparseMatrix) and table.codes.transposed is not None
-        self.reads_cells = has_columns and table.categories is None and not needs_every_row
-        self._n_cells = table.n_rows * table.n_features
+        self._n_cells, codes = table.n_rows * table.n_features, table.codes
+        has_columns = isinstance(codes, SparseMatrix) and codes.transposed is not None
+        self._may_copy = (
+            self._n_cells <= _MOST_CELLS_COPIED
+            and type(codes.values if has_columns else codes) is np.ndarray
+        )
+        self.reads_cells = False  # the stored ones only; see `stored.py`
+        if has_columns and table.categories is None:
+            ratio = _COPIED_PER_STORED if self._may_copy else _SEARCHED_PER_STORED
+            self.reads_cells = (1 + codes.values.shape[0]) * ratio * stored_cost < self._n_cells
         self._n_codes_read = 0
         self._columns: Array | None = None
         self._decoded: Array | None = None
@@ -102,12 +112,10 @@ class Reader:
         return is_plain and self._columns is not None and self._n_cells <= n_affordable
 
     def _table_codes(self, nodes: Segments, rows: Array, feature: Array) -> Array:
-        codes = self.table.codes
         self._n_codes_read += feature.shape[0] * nodes.n_elements
-        n_affordable = min(_MOST_CELLS_COPIED, _CELLS_COPIED_PER_READ * self._n_codes_read)
-        if self._columns is None and type(codes) is np.ndarray and self._n_cells <= n_affordable:
-            narrowest = np.min_scalar_type(np.diff(self.table.first_code).max())
-            self._columns = codes[:, : self.table.n_features].T.astype(narrowest, order="C")
+        has_paid = self._n_cells <= _CELLS_COPIED_PER_READ * self._n_codes_read
+        if self._columns is None and self._may_copy and has_paid:
+            self._columns = _by_column(self.table)
         if self._columns is None:
             return codes_at(self.table, rows, nodes.spread(feature))
         return self._from_columns(self._columns, nodes, rows, feature)
@@ -116,6 +124,18 @@ class Reader:
         cells = nodes.spread(feature * self.table.n_rows)
         cells += rows
         return pick(columns, cells)
+
+
+def _by_column(table: Table) -> Array:
+    """A host table's codes as (n_features, n_rows), in the narrowest type."""
+    codes, narrowest = table.codes, np.min_scalar_type(np.diff(table.first_code).max())
+    if not isinstance(codes, SparseMatrix):
+        return codes[:, : table.n_features].T.astype(narrowest, order="C")
+    columns = np.repeat(codes.implicit.astype(narrowest)[:, None], table.n_rows, axis=1)
+    columns[codes.columns, np.repeat(np.arange(table.n_rows), np.diff(codes.row_start))] = (
+        codes.values
+    )
+    return columns
 
 
 def _decoded(table: Table, columns: Array) -> Array:

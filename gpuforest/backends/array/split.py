@@ -32,12 +32,12 @@ from gpuforest.backends.array.primitives import (
 )
 from gpuforest.backends.array.random_cuts import count_below, draw_thresholds, first_between
 from gpuforest.backends.array.scan import MISSING_BIN, Cuts, Limits, Lines, best_cuts
-from gpuforest.backends.array.stored import Cells
+from gpuforest.backends.array.stored import Cells, stored_cost
 from gpuforest.backends.array.weigh import Amounts, weigh
 from gpuforest.backends.workers import Workers
 from gpuforest.core import keys, records
 from gpuforest.core.codes import MISSING
-from gpuforest.core.criteria import ABSOLUTE_ERROR, real_gain
+from gpuforest.core.criteria import real_gain
 from gpuforest.core.elementwise import Array, as_int, indexable
 from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target
 
@@ -64,10 +64,8 @@ class Grower:
         self, table: Table, target: Target, bag: Bag, rules: Rules, workers: Workers
     ) -> None:
         self.table, self.target, self.bag, self.rules = table, target, bag, rules
-        self.workers, self._reader = (
-            workers,
-            Reader(table, bag.ranking, rules.criterion == ABSOLUTE_ERROR),
-        )
+        self._reader = Reader(table, bag.ranking, stored_cost(target, rules.criterion))
+        self.workers = workers
         self.xp = array_namespace(bag.entries)
         keep_freed_memory()
         self._found = [records.allocate(self.xp, records.SPLITS_DTYPES, 0)]

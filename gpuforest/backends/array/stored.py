@@ -6,6 +6,7 @@ stands for them, and adds to a sum what the stored cells leave of the node's:
     codes 3 3 7 3 1 3, where 3 is not stored  ->  blank 3 | 7 1
 """
 
+import math
 from collections.abc import Callable
 
 from array_api_compat import array_namespace
@@ -21,14 +22,24 @@ from gpuforest.backends.array.primitives import (
     sort_with_order,
     true_places,
 )
+from gpuforest.core.criteria import ABSOLUTE_ERROR
 from gpuforest.core.elementwise import Array, as_int
+from gpuforest.core.records import Target
 from gpuforest.core.sparse import SparseMatrix
 
 CELLS_PER_SEARCH = 8  # going through so many of a column takes as long as searching for one
+_CLASSES_PER_CELL = 30  # summing so many takes as long as all else that is done for a cell
 _BLANK = -1
 _SLOTS_PER_CELL, _MOST_SLOTS = 16, 2**24
 
 Read = Callable[[tuple[Array, Array]], Array]  # like indexing a matrix by rows and features
+
+
+def stored_cost(target: Target, criterion: int) -> float:
+    """The time to scan a stored cell, relative to its least. Medians need every row."""
+    if criterion == ABSOLUTE_ERROR:
+        return math.inf
+    return 1 + target.n_classes / target.n_targets / _CLASSES_PER_CELL
 
 
 class Cells:

@@ -44,6 +44,7 @@ def code_base(table: Table, feature: Array) -> Array:
 
 
 def values_of(table: Table, base: Array, codes: Array) -> Array:
+    """The lowest value under each code, from its `code_base`; NaN for MISSING."""
     xp, values = array_namespace(codes), pick(table.lowest, base + codes)
     return xp.where(codes == MISSING, xp.nan, values) if xp.min(codes) == MISSING else values
 
@@ -56,14 +57,11 @@ class Reader:
     """
 
     def __init__(self, table: Table, ranking: Ranking | None, stored_cost: float) -> None:
-        """`stored_cost` is that of scanning a sparse table's stored cell, relative to its least."""
         self.table, self._ranking = table, ranking
         self._n_cells, codes = table.n_rows * table.n_features, table.codes
         has_columns = isinstance(codes, SparseMatrix) and codes.transposed is not None
-        self._may_copy = (
-            self._n_cells <= _MOST_CELLS_COPIED
-            and type(codes.values if has_columns else codes) is np.ndarray
-        )
+        is_numpy = type(codes.values if has_columns else codes) is np.ndarray
+        self._may_copy = is_numpy and self._n_cells <= _MOST_CELLS_COPIED
         self.reads_cells = False  # the stored ones only; see `stored.py`
         if has_columns and table.categories is None:
             ratio = _COPIED_PER_STORED if self._may_copy else _SEARCHED_PER_STORED
@@ -85,9 +83,8 @@ class Reader:
         """What a look at nodes of these sizes takes in time and memory, counted in codes."""
         if self.reads_cells:
             mean_stored = self.table.codes.values.shape[0] // self.table.n_features
-            size = array_namespace(size).minimum(
-                size * CELLS_PER_SEARCH, mean_stored + _CELLS_PER_LOOK
-            )
+            searched, gone_through = size * CELLS_PER_SEARCH, mean_stored + _CELLS_PER_LOOK
+            size = array_namespace(size).minimum(searched, gone_through)
         return size + _CELLS_PER_LOOK
 
     def prefers_values(self, nodes: Segments, n_thresholds: int) -> bool:
@@ -132,9 +129,8 @@ def _by_column(table: Table) -> Array:
     if not isinstance(codes, SparseMatrix):
         return codes[:, : table.n_features].T.astype(narrowest, order="C")
     columns = np.repeat(codes.implicit.astype(narrowest)[:, None], table.n_rows, axis=1)
-    columns[codes.columns, np.repeat(np.arange(table.n_rows), np.diff(codes.row_start))] = (
-        codes.values
-    )
+    rows = np.repeat(np.arange(table.n_rows), np.diff(codes.row_start))
+    columns[codes.columns, rows] = codes.values
     return columns
 
 

@@ -48,6 +48,8 @@ class Winners(NamedTuple):
 
 
 class Histogram(Protocol):
+    """The cuts of a group of nodes, laid out in an array."""
+
     bin: Array  # the last on the left of each cut
     is_cut: Array | None  # bool; None if all are real
 

@@ -1,6 +1,6 @@
 """Split every node of a level.
 
-Nodes are weighed, searched and partitioned a group at a time, while its rows are in the cache.
+Nodes are weighed, searched and partitioned a group at a time, which bounds the memory they take.
 """
 
 from functools import partial
@@ -42,7 +42,7 @@ from gpuforest.core.elementwise import Array, as_int, indexable
 from gpuforest.core.records import Bag, Level, Rules, Splits, Table, Target
 
 _CUTS_DTYPES = Cuts("float64", "float64", "int64", "int64", "bool", "float64")
-_LEAST_LOOKS_TO_WAIT = 2**16  # in a batch's rows; with fewer, more calls cost more than they save
+_LEAST_LOOKS_TO_WAIT = 2**16  # at a batch's roots; below, the added calls cost more than they save
 _LOOKS_PER_MOVE = 3  # weighing and moving a row take about as much as so many looks at it
 
 
@@ -91,13 +91,9 @@ class Grower:
         """The other nodes, by size. Tiny ones wait for all others of their size, which `Segments`
         then reduces in strides."""
         xp, level, rules = self.xp, by_size(level), self.rules
-        is_large = (
-            rules.n_random_cuts
-            and self.bag.entries.shape[0] * rules.max_features >= _LEAST_LOOKS_TO_WAIT
-        )
-        most_rows = (
-            WIDEST_IN_STRIDES if is_large and xp.any(level.depth + 1 < rules.max_depth) else 2
-        )
+        n_looks = self.bag.entries.shape[0] * rules.max_features
+        pays = rules.n_random_cuts and n_looks >= _LEAST_LOOKS_TO_WAIT
+        most_rows = WIDEST_IN_STRIDES if pays and xp.any(level.depth + 1 < rules.max_depth) else 2
         sizes = xp.arange(2, most_rows + 2, dtype=xp.int32)
         first = indexable(xp.searchsorted(level.stop - level.start, sizes)).tolist()
         for size, (start, stop) in enumerate(pairwise(first), 2):

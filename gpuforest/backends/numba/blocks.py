@@ -40,13 +40,13 @@ def block_bytes(n_nodes: int) -> int:
 
 def block_fields(X: Array, layout: Layout, n_trees: int) -> dict[str, Any]:
     if isinstance(X, SparseMatrix):
-        return {"is_sparse": Fixed(True), "has_ordinals": False, **_sparse_fields(X, layout)}
+        return {"is_sparse": Fixed(True), "has_ordinals": Fixed(False), **_sparse_fields(X, layout)}
     n_rows, n_features = X.shape
     is_narrow = n_features <= min(_FEATURES_PER_TREE * n_trees, _MOST_FEATURES)
     has_ordinals = is_narrow and bool(layout.ranks_ahead)
     return {
         "is_sparse": Fixed(False),
-        "has_ordinals": has_ordinals,
+        "has_ordinals": Fixed(has_ordinals),
         **strided_fields(X),
         **_dense_fields(layout, n_rows, n_features, has_ordinals),
     }
@@ -94,7 +94,7 @@ def _sparse_fields(X: SparseMatrix, layout: Layout) -> dict[str, Any]:
     }
 
 
-@only_if("is_sparse", False)
+@only_if("has_ordinals")
 def write_ordinals(work: Frame, nodes: Frame, first: int, stop: int) -> None:
     for start in range(first, stop, GROUP_ROWS):
         group, n_rows = (start - first) // GROUP_ROWS, least(GROUP_ROWS, stop - start)

@@ -31,18 +31,7 @@ def rounded(builder: Any, like: Any, x: Any) -> Any:
     return builder.fpext(x, ir.DoubleType())
 
 
-def _comparison(a: Any, b: Any) -> tuple[Any, ...]:
-    kind = b if isinstance(getattr(a, "element", a), types.Float) else a
-    return alike(types.bool_, kind), kind, kind
-
-
-@instruction(None, _comparison)
+@instruction(None, lambda a, b: (alike(types.bool_, a), a, a))
 def exceeds(builder: Any, a: Any, b: Any) -> Any:
     """For ordinals, or lanes of them, in the size of the first."""
     return builder.icmp_unsigned(">", a, b)
-
-
-@instruction(None, lambda pointer: (types.bool_, pointer))
-def holds_ordinals(builder: Any, pointer: Any) -> Any:
-    """Or else floats. It is known when compiling."""
-    return ir.IntType(1)(isinstance(pointer.type.pointee, ir.IntType))

@@ -105,8 +105,7 @@ def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
     for first in range(0, work.n_rows, work.block_rows):
         stop = least(first + work.block_rows, work.n_rows)
         blocks.write_stored(work, first, stop, work.is_sparse)
-        if work.has_ordinals:
-            blocks.write_ordinals(work, nodes, first, stop)
+        blocks.write_ordinals(work, nodes, first, stop)
         for tree in range(work.first_tree, work.stop_tree):
             root, end = nodes.node_start[tree], nodes.node_start[tree + 1]
             if end - root < 16 * (stop - first):  # quicker in order than as rows come by
@@ -149,7 +148,7 @@ def _read_through(words: Any, start: int, stop: int) -> int:
     return unused
 
 
-@only_if("is_sparse", False)
+@only_if("has_ordinals")
 def _walk_ordinals(
     work: Frame, nodes: Frame, tree: int, first: int, start: int, n_rows: int, n_listed: int
 ) -> None:
@@ -165,7 +164,7 @@ def _walk_ordinals(
         walk.walk_on(work, nodes, tree, cells, mask, n_listed, as_int(SWEPT_LEVELS))
 
 
-@inlined
+@only_if("has_ordinals", False)
 def _walk_values(
     work: Frame, nodes: Frame, tree: int, start: int, n_rows: int, n_listed: int
 ) -> None:

@@ -1,6 +1,6 @@
 """Draw a threshold between a node's values, and find the last code that is not above it.
 
-Specification: backends/array/candidates.py
+Specification: backends/array/random_cuts.py
 
 Values lie in tables of their own, where each look-up may miss the cache. A large node makes three
 in a row, through a guide. Small nodes are too many for that, so they read their rows' values from

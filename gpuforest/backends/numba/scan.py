@@ -77,7 +77,7 @@ def _take_bin(work: Frame, place: int, keep: int) -> tuple[Any, Any]:
     return of_pairs(early, late, 0), of_pairs(early, late, 1)
 
 
-@inlined
+@only_if("by_classes", otherwise=0)
 def class_term(work: Frame, weight: int) -> int:
     """That of `core`, with small entropy terms looked up."""
     if work.class_criterion != ENTROPY:

@@ -15,7 +15,7 @@ from gpuforest.backends.numba.candidates import (
     gather,
     mark_varying,
 )
-from gpuforest.backends.numba.compile import inlined, kernel, pasted
+from gpuforest.backends.numba.compile import inlined, kernel, only_if, pasted
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.histograms import (
     RANKED_ROWS,
@@ -118,7 +118,7 @@ def _split_node(work: Frame, start: int, stop: int, tree: int, left_turns: int, 
         work, entries, n_rows, tree, key, n_present, mass, total, min_weight
     )
     if work.by_classes:
-        gain = class_gain(work.class_criterion, score, mass & WEIGHT_MASK, total)
+        gain = _class_gain(work, score, mass & WEIGHT_MASK, total)
     else:
         gain = mean_gain(rules.criterion, score, mass & WEIGHT_MASK)
     gain = real_gain(gain, weight_scale, target_scale)
@@ -136,6 +136,11 @@ def _split_node(work: Frame, start: int, stop: int, tree: int, left_turns: int, 
     splits.missing_left[split] = where(missing_left < 0, 2 * n_left > n_rows, missing_left)
     splits.drawn[split], splits.gain[split] = drawn, gain
     return start + n_left
+
+
+@only_if("by_classes", otherwise=0.0)
+def _class_gain(work: Frame, score: float, weight: int, terms: int) -> float:
+    return class_gain(work.class_criterion, score, weight, terms)
 
 
 @pasted

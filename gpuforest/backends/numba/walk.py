@@ -13,12 +13,12 @@ import numpy as np
 
 from gpuforest.backends.numba.blocks import COLUMN_CELLS, GROUP_ROWS
 from gpuforest.backends.numba.categories import compared_value
-from gpuforest.backends.numba.compile import inlined
+from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.lanes import lane_bits, load, pick, pick_pairs, store
 from gpuforest.backends.numba.layout import side_of
 from gpuforest.backends.numba.machine import advance, count_bits, least, most, shift_down
-from gpuforest.backends.numba.ordinals import exceeds, holds_ordinals
+from gpuforest.backends.numba.ordinals import exceeds
 from gpuforest.backends.numba.reorder import flagged_first, reordered
 from gpuforest.core.fixed_point import bit_length
 from gpuforest.core.shap import LANES
@@ -64,25 +64,24 @@ def walk_on(
     depth = bit_length(nodes.leaf_start[tree + 1] - nodes.leaf_start[tree] - 1)
     n_steps = most(depth - n_done, 0)
     while n_walking:
-        _read_nodes(walkers, words, nodes.feature_bits, cells, mask, n_walking)
+        _read_nodes(work, words, nodes.feature_bits, mask, n_walking)
         if n_steps == 0:
             n_steps, n_walking = _STRIDE, _drop_arrived(work, nodes, n_walking)
         n_steps -= 1
-        if holds_ordinals(cells):
-            _step_by_ordinals(walkers, cells, n_walking)
+        if work.has_ordinals:
+            _step_by_ordinals(work, cells, n_walking)
         else:
             _step_by_values(work, nodes, tree, cells, n_walking)
 
 
 @inlined
-def _read_nodes(
-    walkers: Frame, words: Any, feature_bits: int, cells: Any, mask: int, n_walking: int
-) -> None:
+def _read_nodes(work: Frame, words: Any, feature_bits: int, mask: int, n_walking: int) -> None:
     """Note each node's threshold and what it is compared with, and move on to its left child."""
+    walkers = work.walkers
     for j in range(0, n_walking, LANES):
         threshold, link = pick_pairs(words, load(advance(walkers.node, j), 0))
         cell = link & mask
-        if holds_ordinals(cells):
+        if work.has_ordinals:
             cell = cell * COLUMN_CELLS + load(advance(walkers.row, j), 0)
         store(advance(walkers.threshold, j), 0, threshold)
         store(advance(walkers.cell, j), 0, cell)
@@ -116,14 +115,15 @@ def _keep(column: Any, start: int, n_kept: int, order: Any) -> Any:
     return vector
 
 
-@inlined
-def _step_by_ordinals(walkers: Frame, cells: Any, n_walking: int) -> None:
+@only_if("has_ordinals")
+def _step_by_ordinals(work: Frame, cells: Any, n_walking: int) -> None:
+    walkers = work.walkers
     for j in range(0, n_walking, LANES):
         x, node = pick(cells, load(advance(walkers.cell, j), 0)), advance(walkers.node, j)
         store(node, 0, load(node, 0) + exceeds(x, load(advance(walkers.threshold, j), 0)))
 
 
-@inlined
+@only_if("has_ordinals", False)
 def _step_by_values(work: Frame, nodes: Frame, tree: int, cells: Any, n_walking: int) -> None:
     walkers, values, mask = work.walkers, work.numbers, (1 << nodes.feature_bits) - 1
     for j in range(n_walking):

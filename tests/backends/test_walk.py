@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 from estimators.samples import output, table
 from gpuforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
+from gpuforest.core.layout import layout_shape
 
 FORMS = {
     "one row": lambda X: X[:1],
@@ -60,3 +61,21 @@ def test_rows_out_of_bag_reach_their_leaves_in_trees_of_unlike_size(n_features, 
     )
     found, expected = (model.fit(convert(X), y).oob_prediction_ for model in (tuned, plain))
     assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("max_depth", [3, None])
+def test_values_that_round_alike_reach_their_own_leaves(monkeypatch, max_depth, convert, is_wide):
+    if is_wide:  # as for a tree of millions of nodes
+        monkeypatch.setattr(
+            "gpuforest.backends.numba.backend.layout_shape",
+            lambda *given: layout_shape(*given)._replace(is_wide=True),
+        )
+    n_values = 8 if max_depth else 300
+    y = np.random.default_rng(0).permutation(600) % n_values * 1.0
+    for X in 1e12 + y, (y - 3) * 1e-60, (y - 3) * 1e60:
+        X = np.column_stack([np.zeros(600), X])
+        model = DecisionTreeRegressor(max_depth=max_depth, device="cpu").fit(X, y)
+        assert_array_equal(model.predict(convert(X)), y)
+        assert_array_equal(model.predict(convert(X[:7])), y[:7])

@@ -239,7 +239,7 @@ class CudaBackend(CupyArrayBackend):
     def walker(self, forest: Forest, X: Array, numbers_leaves: bool = False) -> protocol.Walker:
         if forest.combinations is not None:  # these are walked as they are
             return super().walker(forest, X)
-        resident, shape = self._resident(forest), layout_shape(forest, X, numbers_leaves)
+        resident, shape = self._resident(forest), layout_shape(forest, X.dtype, numbers_leaves)
 
         def lay_out() -> layout.Layout:
             with self.runtime.lasting():

@@ -36,7 +36,7 @@ class Layout(NamedTuple):
 
 def prepared_bytes(forest: Forest, X: Array) -> int:
     """What the forest and its layout for X take on a device."""
-    node_bytes = 16 if layout_shape(forest, X, numbers_leaves=False).is_wide else 8
+    node_bytes = 16 if layout_shape(forest, X.dtype, numbers_leaves=False).is_wide else 8
     cell_bytes = 8 * (forest.n_leaves + forest.leaves.weight.size) if has_cells(forest) else 0
     n_ranks = 0 if forest.level_orders is None else forest.level_orders.ranks.size
     return forest.n_wide_bytes + 2 * node_bytes * forest.n_leaves + cell_bytes + 4 * n_ranks

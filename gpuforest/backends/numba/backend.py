@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from gpuforest.backends import protocol
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.array.host_table import stored_width
@@ -173,8 +175,9 @@ class NumbaBackend(ArrayBackend):
                     add_leaves=partial(combine.add_leaves, host, workers=self.workers),
                 )
             )
-        shape = layout_shape(forest, X, numbers_leaves)
-        laid_out = host.cached(shape, lambda: layout.lay_out(host, shape, self.workers))
+        shape = layout_shape(forest, np.float32, numbers_leaves)
+        key = shape, X.dtype != np.float32 and not shape.is_wide
+        laid_out = host.cached(key, lambda: layout.lay_out(host, *key, self.workers))
         steps = predict.find_leaves, predict.add_leaves, trials.trial_leaves, trials.shuffled_losses
         return protocol.Walker._make(partial(x, laid_out, workers=self.workers) for x in steps)
 

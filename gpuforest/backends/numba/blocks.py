@@ -19,7 +19,7 @@ from gpuforest.backends.numba.frame import Fixed, Frame
 from gpuforest.backends.numba.lanes import lane_bits, load, overwrite, store
 from gpuforest.backends.numba.layout import Layout, is_leaf, side_of
 from gpuforest.backends.numba.machine import advance, least
-from gpuforest.backends.numba.ordinals import exceeds, ordinal
+from gpuforest.backends.numba.ordinals import exceeds, ordinal, ties
 from gpuforest.core.elementwise import Array, as_int, where
 from gpuforest.core.shap import LANES
 from gpuforest.core.sparse import SparseMatrix
@@ -140,7 +140,7 @@ def sweep(work: Frame, nodes: Frame, tree: int, cells: Any, mask: int, n_rows: i
     """Move a group through the tree's first splits, into `at`. Returns whether that was all."""
     thresholds = advance(nodes.thresholds, 2 * nodes.node_start[tree])
     at, queue, n_taken, n_queued = work.at, work.queue, 0, as_int(not is_leaf(nodes, thresholds[0]))
-    queue[0] = 0
+    queue[0] = tied = 0
     while n_taken < least(n_queued, (1 << SWEPT_LEVELS) - 1):
         node = queue[n_taken]
         threshold, link = thresholds[2 * node], as_int(thresholds[2 * node + 1])
@@ -149,19 +149,22 @@ def sweep(work: Frame, nodes: Frame, tree: int, cells: Any, mask: int, n_rows: i
             link >> nodes.feature_bits >> 1,
         )
         for i in range(0, n_rows, LANES):
-            goes_right = exceeds(load(advance(column, i), 0), threshold)
-            _move(advance(at, i), node, goes_right + child)
+            x = load(advance(column, i), 0)
+            children = exceeds(x, threshold) + child
+            tied |= _move(nodes, advance(at, i), node, children, ties(x, threshold))
         n_taken += 1
         for side in range(2):
             queue[n_queued] = child + side
             n_queued += not is_leaf(nodes, thresholds[2 * (child + side)])
-    return n_taken == n_queued
+    return n_taken == n_queued and not tied
 
 
 @inlined
-def _move(at: Any, node: int, children: Any) -> None:
-    """Move the lanes that are at the node."""
-    overwrite(at, 0, where(load(at, 0) == node, children, load(at, 0)))
+def _move(nodes: Frame, at: Any, node: int, children: Any, is_tied: Any) -> int:
+    """Move the lanes that are at the node, but not rounded ones that tie, which it returns."""
+    is_tied &= nodes.is_rounded
+    overwrite(at, 0, where((load(at, 0) == node) & (is_tied ^ True), children, load(at, 0)))
+    return lane_bits(is_tied)
 
 
 @only_if("is_sparse")
@@ -190,6 +193,8 @@ def follow_zeros(work: Frame, nodes: Frame, tree: int, n_rows: int) -> None:
             break
         x, child = advance(work.X, feature * work.block_rows), link >> nodes.feature_bits >> 1
         for i in range(0, n_rows, LANES):
-            side = side_of(nodes, link, threshold, load(advance(x, i), 0))
-            _move(advance(at, i), node, side + child)
+            values = load(advance(x, i), 0)
+            children = side_of(nodes, link, threshold, values) + child
+            is_tied = ties(ordinal(thresholds, values), threshold)
+            _move(nodes, advance(at, i), node, children, is_tied)
         node = child + side_of(nodes, link, threshold, 0.0)

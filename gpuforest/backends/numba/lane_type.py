@@ -91,8 +91,9 @@ for _number in types.Number, types.Boolean, types.IntegerLiteral, types.BooleanL
 def _convert(context: Any, builder: Any, given: Lanes, wanted: Lanes, value: Any) -> Any:
     to, is_signed = context.get_value_type(wanted), getattr(given.element, "signed", False)
     if isinstance(given.element, types.Float):
-        is_widened = isinstance(wanted.element, types.Float)
-        return (builder.fpext if is_widened else builder.fptosi)(value, to)
+        if not isinstance(wanted.element, types.Float):
+            return builder.fptosi(value, to)
+        return (builder.fpext if wanted.element == types.float64 else builder.fptrunc)(value, to)
     if isinstance(wanted.element, types.Float):
         is_long = given.element == types.int64 and given.count > 1
         if is_long and has("avx") and not has("avx512dq"):

@@ -3,6 +3,9 @@
 Thresholds are `ordinals`. A leaf is its own left child, and its payload is `~label` or
 `~(n_classes + leaf)`. No value exceeds that, so a row that has arrived can keep stepping and stays
 where it is.
+
+Float64 rows walk small nodes too, if these are *rounded*: values and thresholds both go to the
+nearest float32. That keeps their order unless they tie, and then the true threshold is looked up.
 """
 
 from typing import Any, NamedTuple
@@ -12,9 +15,9 @@ import numpy as np
 from gpuforest.backends.array.predict import leaf_cells
 from gpuforest.backends.numba.categories import compared_value, mark_read, ranking_fields
 from gpuforest.backends.numba.compile import inlined, kernel
-from gpuforest.backends.numba.frame import Frame
+from gpuforest.backends.numba.frame import Fixed, Frame
 from gpuforest.backends.numba.machine import advance
-from gpuforest.backends.numba.ordinals import ABOVE_ALL, exceeds, ordinal, rounded
+from gpuforest.backends.numba.ordinals import ABOVE_ALL, exceeds, ordinal, rounded, ties
 from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.categories import ranking_of
 from gpuforest.core.elementwise import Array, as_int, where
@@ -33,13 +36,16 @@ class Layout(NamedTuple):
     ranks_ahead: bool  # trees read few enough categories to rank them all before a walk
 
 
-def lay_out(forest: Forest, shape: Shape, workers: Workers) -> Layout:
+def lay_out(forest: Forest, shape: Shape, is_rounded: bool, workers: Workers) -> Layout:
     starts, split_start = node_start(forest), forest.split_start
     size = 8 if shape.is_wide else 4
     words = np.empty(2 * starts[-1], dtype=f"i{size}")
+    true_thresholds = forest.branches.threshold if is_rounded else []
     nodes = Frame(
         thresholds=words.view(f"u{size}"),  # each followed by its link
         payloads=words,
+        is_rounded=Fixed(is_rounded),
+        true_thresholds=np.ascontiguousarray(true_thresholds, np.float64),
         above_all=ABOVE_ALL[size],
         feature_bits=shape.feature_bits,
         node_start=starts,
@@ -122,8 +128,8 @@ def _fill_nodes(branches: Frame, nodes: Frame, outputs: Frame, names_labels: boo
                 continue
             split = first_split + child
             threshold = branches.threshold[split] + 0.0  # never -0, which 0 would exceed
-            is_rounded_up = rounded(nodes.thresholds, threshold) > threshold
-            nodes.thresholds[word] = as_int(ordinal(nodes.thresholds, threshold)) - is_rounded_up
+            goes_down = not nodes.is_rounded and rounded(nodes.thresholds, threshold) > threshold
+            nodes.thresholds[word] = as_int(ordinal(nodes.thresholds, threshold)) - goes_down
             link = (2 * child + 1) << 1 | as_int(not branches.missing_left[split])
             nodes.thresholds[word + 1] = link << nodes.feature_bits | branches.feature[split]
             mark_read(nodes, tree, as_int(branches.feature[split]))
@@ -140,16 +146,18 @@ def goes_right(
     nodes: Frame, tree: int, link: int, threshold: int, x: float, may_be_missing: bool
 ) -> int:
     """1 or 0, for the value x of the node's feature. It is 0 at a leaf."""
-    if nodes.has_categories:
-        feature = link & ((1 << nodes.feature_bits) - 1)
-        return side_of(nodes, link, threshold, compared_value(nodes, tree, feature, x))
-    if may_be_missing:
-        return side_of(nodes, link, threshold, x)
-    return as_int(exceeds(ordinal(nodes.thresholds, x), threshold))
+    bits = nodes.feature_bits & 63
+    value = compared_value(nodes, tree, link & ((1 << bits) - 1), x) if nodes.has_categories else x
+    if nodes.is_rounded and ties(ordinal(nodes.thresholds, value), threshold) and value == value:
+        split = nodes.node_start[tree] - nodes.leaf_start[tree] + (link >> bits >> 2)
+        return as_int(value > nodes.true_thresholds[split])
+    if may_be_missing or nodes.has_categories:
+        return side_of(nodes, link, threshold, value)
+    return as_int(exceeds(ordinal(nodes.thresholds, value), threshold))
 
 
 @inlined
 def side_of(nodes: Frame, link: Any, threshold: Any, value: Any) -> Any:
-    """The same for a number or a rank, or for lanes of them."""
+    """The same for a number or a rank, or for lanes of them. A tie gives 0."""
     is_above = exceeds(ordinal(nodes.thresholds, value), threshold)
     return where(value != value, link >> (nodes.feature_bits & 63) & 1, is_above)

@@ -35,3 +35,9 @@ def rounded(builder: Any, like: Any, x: Any) -> Any:
 def exceeds(builder: Any, a: Any, b: Any) -> Any:
     """For ordinals, or lanes of them, in the size of the first."""
     return builder.icmp_unsigned(">", a, b)
+
+
+@instruction(None, lambda a, b: (alike(types.bool_, a), a, a))
+def ties(builder: Any, a: Any, b: Any) -> Any:
+    """As `exceeds`, for equal ones."""
+    return builder.icmp_unsigned("==", a, b)

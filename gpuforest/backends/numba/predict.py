@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.numba import blocks, walk
-from gpuforest.backends.numba.blocks import GROUP_ROWS, SWEPT_LEVELS
+from gpuforest.backends.numba.blocks import GROUP_ROWS
 from gpuforest.backends.numba.compile import inlined, kernel, only_if
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.lanes import in_lanes, store
@@ -161,7 +161,7 @@ def _walk_ordinals(
     if blocks.sweep(work, nodes, tree, cells, mask, n_rows):
         walk.arrive(work, nodes, tree, n_listed)
     else:
-        walk.walk_on(work, nodes, tree, cells, mask, n_listed, as_int(SWEPT_LEVELS))
+        walk.walk_on(work, nodes, tree, start, cells, mask, n_listed)
 
 
 @only_if("has_ordinals", False)
@@ -169,9 +169,8 @@ def _walk_values(
     work: Frame, nodes: Frame, tree: int, start: int, n_rows: int, n_listed: int
 ) -> None:
     blocks.follow_zeros(work, nodes, tree, n_rows)
-    cells = advance(work.X, where(work.is_sparse, 0, start * work.row_stride))
-    mask = (2 << nodes.feature_bits) - 1
-    walk.walk_on(work, nodes, tree, cells, mask, n_listed, where(work.is_sparse, 64, 0))
+    start = where(work.is_sparse, 0, start)  # whose X is only the block
+    walk.walk_on(work, nodes, tree, start, work.X, (2 << nodes.feature_bits) - 1, n_listed)
 
 
 @inlined

@@ -11,15 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.numba.blocks import COLUMN_CELLS, GROUP_ROWS
+from gpuforest.backends.numba.blocks import COLUMN_CELLS, GROUP_ROWS, SWEPT_LEVELS
 from gpuforest.backends.numba.categories import compared_value
 from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.lanes import lane_bits, load, pick, pick_pairs, store
-from gpuforest.backends.numba.layout import side_of
-from gpuforest.backends.numba.machine import advance, count_bits, least, most, shift_down
-from gpuforest.backends.numba.ordinals import exceeds
+from gpuforest.backends.numba.layout import goes_right, side_of
+from gpuforest.backends.numba.machine import (
+    advance,
+    count_bits,
+    least,
+    lowest_bit,
+    most,
+    shift_down,
+)
+from gpuforest.backends.numba.ordinals import exceeds, ordinal, ties
 from gpuforest.backends.numba.reorder import flagged_first, reordered
+from gpuforest.core.elementwise import as_int, where
 from gpuforest.core.fixed_point import bit_length
 from gpuforest.core.shap import LANES
 
@@ -48,11 +56,12 @@ def arrive(work: Frame, nodes: Frame, tree: int, n_listed: int) -> None:
 
 @inlined
 def walk_on(
-    work: Frame, nodes: Frame, tree: int, cells: Any, mask: int, n_walking: int, n_done: int
+    work: Frame, nodes: Frame, tree: int, start: int, cells: Any, mask: int, n_walking: int
 ) -> None:
-    """Move the listed rows from their nodes in `at`, about `n_done` levels down, to leaves.
+    """Move the listed rows from their nodes in `at` to leaves.
 
-    `mask` picks a link's feature, and its side for missing values where that is needed.
+    They count from row `start` of `work.X`, and `cells` are their ordinals if they have any. `mask`
+    picks a link's feature, and its side for missing values where that is needed.
     """
     walkers, words = work.walkers, advance(nodes.payloads, 2 * nodes.node_start[tree])
     for j in range(0, n_walking, LANES):
@@ -62,16 +71,16 @@ def walk_on(
         store(advance(walkers.node, j), 0, at)
     # The first stretch ends at the depth of a balanced tree.
     depth = bit_length(nodes.leaf_start[tree + 1] - nodes.leaf_start[tree] - 1)
-    n_steps = most(depth - n_done, 0)
+    n_steps = where(work.is_sparse, 0, most(depth - SWEPT_LEVELS * work.has_ordinals, 0))
     while n_walking:
         _read_nodes(work, words, nodes.feature_bits, mask, n_walking)
         if n_steps == 0:
             n_steps, n_walking = _STRIDE, _drop_arrived(work, nodes, n_walking)
         n_steps -= 1
         if work.has_ordinals:
-            _step_by_ordinals(work, cells, n_walking)
+            _step_by_ordinals(work, nodes, tree, start, cells, n_walking)
         else:
-            _step_by_values(work, nodes, tree, cells, n_walking)
+            _step_by_values(work, nodes, tree, start, n_walking)
 
 
 @inlined
@@ -116,21 +125,49 @@ def _keep(column: Any, start: int, n_kept: int, order: Any) -> Any:
 
 
 @only_if("has_ordinals")
-def _step_by_ordinals(work: Frame, cells: Any, n_walking: int) -> None:
+def _step_by_ordinals(
+    work: Frame, nodes: Frame, tree: int, start: int, cells: Any, n_walking: int
+) -> None:
     walkers = work.walkers
     for j in range(0, n_walking, LANES):
         x, node = pick(cells, load(advance(walkers.cell, j), 0)), advance(walkers.node, j)
-        store(node, 0, load(node, 0) + exceeds(x, load(advance(walkers.threshold, j), 0)))
+        threshold = load(advance(walkers.threshold, j), 0)
+        store(node, 0, load(node, 0) + exceeds(x, threshold))
+        _settle(nodes, work, tree, start, j, ties(x, threshold), n_walking)
 
 
 @only_if("has_ordinals", False)
-def _step_by_values(work: Frame, nodes: Frame, tree: int, cells: Any, n_walking: int) -> None:
+def _step_by_values(work: Frame, nodes: Frame, tree: int, start: int, n_walking: int) -> None:
     walkers, values, mask = work.walkers, work.numbers, (1 << nodes.feature_bits) - 1
     for j in range(n_walking):
         feature = walkers.cell[j] & mask
-        x = cells[walkers.row[j] * work.row_stride + feature * work.feature_stride]
+        x = _value(work, start + walkers.row[j], feature)
         values[j] = compared_value(nodes, tree, feature, x) if nodes.has_categories else x
     for j in range(0, n_walking, LANES):
         link, threshold = load(advance(walkers.cell, j), 0), load(advance(walkers.threshold, j), 0)
-        side = side_of(nodes, link, threshold, load(advance(values, j), 0))
-        store(advance(walkers.node, j), 0, load(advance(walkers.node, j), 0) + side)
+        x, node = load(advance(values, j), 0), advance(walkers.node, j)
+        store(node, 0, load(node, 0) + side_of(nodes, link, threshold, x))
+        is_tied = ties(ordinal(nodes.thresholds, x), threshold)
+        _settle(nodes, work, tree, start, j, is_tied, n_walking)
+
+
+@inlined
+def _value(work: Frame, row: int, feature: int) -> float:
+    return work.X[row * work.row_stride + feature * work.feature_stride]
+
+
+@only_if("is_rounded")
+def _settle(
+    nodes: Frame, work: Frame, tree: int, start: int, first: int, is_tied: Any, n_walking: int
+) -> None:
+    """Move right the lanes, from `first` on, that went left only because they were rounded."""
+    walkers, bits, tied = work.walkers, nodes.feature_bits, lane_bits(is_tied)
+    while tied:
+        j = first + lowest_bit(tied)
+        if j >= n_walking:
+            break
+        feature = walkers.cell[j] // where(work.has_ordinals, COLUMN_CELLS, 1) & ((1 << bits) - 1)
+        link = as_int(walkers.node[j]) << 1 << bits | feature
+        x = _value(work, start + walkers.row[j], feature)
+        walkers.node[j] += goes_right(nodes, tree, link, walkers.threshold[j], x, True)
+        tied &= tied - 1

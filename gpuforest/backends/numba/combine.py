@@ -286,9 +286,12 @@ def _walk(splits: Frame, source: Frame, walk: Frame, first_tree: int, stop_tree:
                 walk.row[lane], walk.split[lane] = block + lane, root
             while n_going:
                 n_lanes, n_going = n_going, 0
+                for lane in range(n_lanes):  # on their own, these steps overlap
+                    walk.split[lane] = _child(
+                        splits, source, walk.split[lane], tree, walk.row[lane]
+                    )
                 for lane in range(n_lanes):
-                    row, split = walk.row[lane], walk.split[lane]
-                    child = _child(splits, source, split, tree, row)
+                    row, child = walk.row[lane], walk.split[lane]
                     walk.leaves[line + row] = ~child
                     walk.row[n_going], walk.split[n_going] = row, root + child
                     n_going += np.int64(child >= 0)

@@ -5,7 +5,8 @@ splits of a tree then meet a whole group in vector instructions. A group with mi
 second copy, where they are above all values instead of below, and the bit of a link that sends them
 right picks it. Levels of categories become each tree's ranks in there.
 
-Sparse rows are written into a block of zeros. Very wide rows are read where they are.
+Sparse rows are written into a block of zeros. Dense rows are read where they are if the trees
+would read too few of their values or ranks to repay the copy.
 """
 
 from typing import Any
@@ -16,12 +17,11 @@ from gpuforest.backends.addresses import aligned
 from gpuforest.backends.numba.categories import is_ranked, rank_of
 from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Fixed, Frame
-from gpuforest.backends.numba.lanes import lane_bits, load, overwrite, store
+from gpuforest.backends.numba.lanes import LANES, lane_bits, load, overwrite, store
 from gpuforest.backends.numba.layout import Layout, is_leaf, side_of
 from gpuforest.backends.numba.machine import advance, least
 from gpuforest.backends.numba.ordinals import exceeds, ordinal, ties
 from gpuforest.core.elementwise import Array, as_int, where
-from gpuforest.core.shap import LANES
 from gpuforest.core.sparse import SparseMatrix
 
 GROUP_ROWS = 256
@@ -137,17 +137,18 @@ def write_ranks(
 
 @inlined
 def sweep(work: Frame, nodes: Frame, tree: int, cells: Any, mask: int, n_rows: int) -> bool:
-    """Move a group through the tree's first splits, into `at`. Returns whether that was all."""
+    """Move a group through the tree's first splits, into `at`. Returns whether all have arrived.
+
+    A rounded row that ties with a split stays there, for `walk_on` to settle.
+    """
     thresholds = advance(nodes.thresholds, 2 * nodes.node_start[tree])
     at, queue, n_taken, n_queued = work.at, work.queue, 0, as_int(not is_leaf(nodes, thresholds[0]))
     queue[0] = tied = 0
     while n_taken < least(n_queued, (1 << SWEPT_LEVELS) - 1):
         node = queue[n_taken]
         threshold, link = thresholds[2 * node], as_int(thresholds[2 * node + 1])
-        column, child = (
-            advance(cells, (link & mask) * COLUMN_CELLS),
-            link >> nodes.feature_bits >> 1,
-        )
+        column = advance(cells, (link & mask) * COLUMN_CELLS)
+        child = link >> nodes.feature_bits >> 1
         for i in range(0, n_rows, LANES):
             x = load(advance(column, i), 0)
             children = exceeds(x, threshold) + child
@@ -161,7 +162,10 @@ def sweep(work: Frame, nodes: Frame, tree: int, cells: Any, mask: int, n_rows: i
 
 @inlined
 def _move(nodes: Frame, at: Any, node: int, children: Any, is_tied: Any) -> int:
-    """Move the lanes that are at the node, but not rounded ones that tie, which it returns."""
+    """Move the lanes that are at the node, but not rounded ones that tie.
+
+    Returns the bits of all that tie, also of those at other nodes.
+    """
     is_tied &= nodes.is_rounded
     overwrite(at, 0, where((load(at, 0) == node) & (is_tied ^ True), children, load(at, 0)))
     return lane_bits(is_tied)

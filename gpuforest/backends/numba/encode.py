@@ -14,14 +14,13 @@ from gpuforest.backends.array.host_table import empty_codes, stored_width, with_
 from gpuforest.backends.numba.compile import inlined, kernel
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.guide import fill_guide, search_step, stretch_of
-from gpuforest.backends.numba.lanes import highest_of, load, overwrite, pick, store
+from gpuforest.backends.numba.lanes import LANES, highest_of, load, overwrite, pick, store
 from gpuforest.backends.numba.machine import advance, least, most
 from gpuforest.backends.workers import Workers, runs
 from gpuforest.core.codes import MAX_CODES, MISSING, TOP_GRADE, grade, least_grade
 from gpuforest.core.elementwise import Array, as_float, as_int, where
 from gpuforest.core.fixed_point import bit_length
 from gpuforest.core.records import Table
-from gpuforest.core.shap import LANES
 from gpuforest.core.view import CELLS_PER_READ, MatrixView
 
 _CELLS_AT_ONCE = 2**23

@@ -26,7 +26,7 @@ from gpuforest.backends.numba.machine import advance, lowest_bit, most
 from gpuforest.core.codes import MISSING
 from gpuforest.core.elementwise import as_int, where
 
-RANKED_ROWS = 28
+RANKED_ROWS = 28  # `rank_bins` compares every pair of rows
 _PAST_BINS = 2**30
 
 
@@ -81,7 +81,8 @@ def add_to_bins(
     """
     width, lane, amounts = work.n_scanned, lane_numbers(origin), work.scanned
     bins, mask = work.histogram, as_int(lane) * 0
-    has_gaps = last_bin < 64 and (width == 1 or n_rows < last_bin)  # or too few to look for
+    # Where the rows outnumber the bins, too few are empty in every lane to repay the mask.
+    has_gaps = last_bin < 64 and (width == 1 or n_rows < last_bin)
     for i in range(n_rows):
         place = most((_codes_of(work, codes, i) - origin) >> shift, -1)
         if has_gaps:

@@ -9,8 +9,9 @@ from numba.extending import intrinsic
 
 from gpuforest.backends.numba.instruction import instruction
 from gpuforest.backends.numba.lane_type import INT32, Lanes, alike, compare, shuffled
-from gpuforest.core.shap import LANES
+from gpuforest.core import shap
 
+LANES = shap.LANES  # 8, which `pick_pairs` and `reorder.py` count on; one vector of Shapley points
 _INT64, _REALS = ir.IntType(64), Lanes(types.float64, LANES)
 
 

@@ -148,6 +148,7 @@ def goes_right(
     """1 or 0, for the value x of the node's feature. It is 0 at a leaf."""
     bits = nodes.feature_bits & 63
     value = compared_value(nodes, tree, link & ((1 << bits) - 1), x) if nodes.has_categories else x
+    # Only a NaN can tie with a leaf's payload, and a leaf has no true threshold.
     if nodes.is_rounded and ties(ordinal(nodes.thresholds, value), threshold) and value == value:
         split = nodes.node_start[tree] - nodes.leaf_start[tree] + (link >> bits >> 2)
         return as_int(value > nodes.true_thresholds[split])
@@ -158,6 +159,6 @@ def goes_right(
 
 @inlined
 def side_of(nodes: Frame, link: Any, threshold: Any, value: Any) -> Any:
-    """The same for a number or a rank, or for lanes of them. A tie gives 0."""
+    """As `goes_right`, for a number or a rank, or for lanes of them. A tie gives 0."""
     is_above = exceeds(ordinal(nodes.thresholds, value), threshold)
     return where(value != value, link >> (nodes.feature_bits & 63) & 1, is_above)

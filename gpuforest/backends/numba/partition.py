@@ -5,12 +5,11 @@ from typing import Any
 from gpuforest.backends.numba.compile import inlined
 from gpuforest.backends.numba.frame import Frame
 from gpuforest.backends.numba.instruction import has
-from gpuforest.backends.numba.lanes import highest_of, lane_bits, load, store
+from gpuforest.backends.numba.lanes import LANES, highest_of, lane_bits, load, store
 from gpuforest.backends.numba.machine import advance, count_bits, least, most
 from gpuforest.backends.numba.reorder import flagged_first, reordered
 from gpuforest.core.codes import MISSING
 from gpuforest.core.elementwise import as_int, where
-from gpuforest.core.shap import LANES
 
 _WRAP, _LEAST, _ALL = 2**32 - 1, -(2**31), 2**LANES - 1
 _CAN_REORDER = has("avx2")  # elsewhere a row at a time is as quick

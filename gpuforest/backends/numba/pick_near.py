@@ -23,7 +23,7 @@ def is_near(codes: Array, n_lanes: int) -> bool:
 
 @instruction(None, lambda p, places, n: (alike(p.dtype, places), p, places, types.int64))
 def pick_near(builder: Any, pointer: Any, places: Any, n: Any) -> Any:
-    """`pick` from the first n elements."""
+    """`pick` from a row of n codes that `is_near` accepts. It reads nothing beyond them."""
     if pointer.type.pointee != _CODE or not has("avx2"):
         return pick(builder, pointer, places)
     count = places.type.count

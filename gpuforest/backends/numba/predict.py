@@ -12,12 +12,11 @@ from gpuforest.backends.numba import blocks, walk
 from gpuforest.backends.numba.blocks import GROUP_ROWS
 from gpuforest.backends.numba.compile import inlined, kernel, only_if
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.lanes import in_lanes, store
+from gpuforest.backends.numba.lanes import LANES, in_lanes, store
 from gpuforest.backends.numba.layout import Layout, goes_right, is_leaf
 from gpuforest.backends.numba.machine import advance, is_raised, least, most, prefetch
 from gpuforest.backends.workers import Workers
 from gpuforest.core.elementwise import Array, as_int, where
-from gpuforest.core.shap import LANES
 from gpuforest.core.sparse import SparseMatrix
 
 _FEW_ROWS = 10
@@ -104,6 +103,7 @@ def _walk_trees(work: Frame, nodes: Frame, outputs: Frame) -> None:
         work.listed[i] = i
     for first in range(0, work.n_rows, work.block_rows):
         stop = least(first + work.block_rows, work.n_rows)
+        # True here and False below, as literals, would compile it twice.
         blocks.write_stored(work, first, stop, work.is_sparse)
         blocks.write_ordinals(work, nodes, first, stop)
         for tree in range(work.first_tree, work.stop_tree):

@@ -8,7 +8,7 @@ from numba.core import cgutils
 
 from gpuforest.backends.numba.instruction import call, has, instruction
 from gpuforest.backends.numba.lane_type import INT32, Lanes, shuffled
-from gpuforest.core.shap import LANES
+from gpuforest.backends.numba.lanes import LANES
 
 _ORDER = ir.VectorType(ir.IntType(8), LANES)
 _ORDERS = bytearray(

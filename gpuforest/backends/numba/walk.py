@@ -15,7 +15,7 @@ from gpuforest.backends.numba.blocks import COLUMN_CELLS, GROUP_ROWS, SWEPT_LEVE
 from gpuforest.backends.numba.categories import compared_value
 from gpuforest.backends.numba.compile import inlined, only_if
 from gpuforest.backends.numba.frame import Frame
-from gpuforest.backends.numba.lanes import lane_bits, load, pick, pick_pairs, store
+from gpuforest.backends.numba.lanes import LANES, lane_bits, load, pick, pick_pairs, store
 from gpuforest.backends.numba.layout import goes_right, side_of
 from gpuforest.backends.numba.machine import (
     advance,
@@ -29,13 +29,16 @@ from gpuforest.backends.numba.ordinals import exceeds, ordinal, ties
 from gpuforest.backends.numba.reorder import flagged_first, reordered
 from gpuforest.core.elementwise import as_int, where
 from gpuforest.core.fixed_point import bit_length
-from gpuforest.core.shap import LANES
 
 _STRIDE = 3  # steps between two looks for rows that have arrived
 _LIST_ROWS = GROUP_ROWS + 2 * LANES
 
 
 def list_fields(nodes: Frame) -> dict[str, Any]:
+    """A walker's `cell` is its place among the ordinals, or else its link without the child.
+
+    `numbers` are floats on their way into lanes. They start as zeros, for the sake of spare lanes.
+    """
     ints = np.zeros((4, _LIST_ROWS), dtype=np.int32)
     words = np.empty((2, _LIST_ROWS), dtype=nodes.payloads.dtype)
     return {
@@ -119,6 +122,7 @@ def _drop_arrived(work: Frame, nodes: Frame, n_walking: int) -> int:
 
 @inlined
 def _keep(column: Any, start: int, n_kept: int, order: Any) -> Any:
+    """Reorder the vector at `start`, and write it after those kept so far. Returns it too."""
     vector = reordered(load(advance(column, start), 0), order)
     store(advance(column, n_kept), 0, vector)
     return vector
@@ -158,16 +162,16 @@ def _value(work: Frame, row: int, feature: int) -> float:
 
 @only_if("is_rounded")
 def _settle(
-    nodes: Frame, work: Frame, tree: int, start: int, first: int, is_tied: Any, n_walking: int
+    nodes: Frame, work: Frame, tree: int, start: int, place: int, is_tied: Any, n_walking: int
 ) -> None:
-    """Move right the lanes, from `first` on, that went left only because they were rounded."""
+    """Move right the walkers of the vector at `place` that went left only through rounding."""
     walkers, bits, tied = work.walkers, nodes.feature_bits, lane_bits(is_tied)
     while tied:
-        j = first + lowest_bit(tied)
+        j = place + lowest_bit(tied)
         if j >= n_walking:
             break
         feature = walkers.cell[j] // where(work.has_ordinals, COLUMN_CELLS, 1) & ((1 << bits) - 1)
-        link = as_int(walkers.node[j]) << 1 << bits | feature
+        link = as_int(walkers.node[j]) << 1 << bits | feature  # as if missing values went left
         x = _value(work, start + walkers.row[j], feature)
         walkers.node[j] += goes_right(nodes, tree, link, walkers.threshold[j], x, True)
         tied &= tied - 1

@@ -1,14 +1,18 @@
 """The array backend's quicker ways through columns and nodes leave the forest alone."""
 
+import tracemalloc
+
 import array_api_strict
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 from gpuforest import ExtraTreesRegressor, RandomForestClassifier
-from gpuforest.backends.array import candidates, gather, primitives, split
+from gpuforest.backends.array import candidates, gather, primitives, split, stored
 from gpuforest.backends.array.backend import ArrayBackend
 from gpuforest.backends.numba.backend import NumbaBackend
 from gpuforest.core.criteria import BINARY_GINI, GINI, SQUARED_ERROR
+from gpuforest.core.sparse import SparseMatrix
 from problems import assert_identical, random_problem, solve
 
 
@@ -59,3 +63,45 @@ def test_tiny_nodes_that_wait_for_their_size_give_the_compiled_forest(monkeypatc
         problem = random_problem(seed, criterion, True, 130, 6, 5, np.float32)
         backend = ArrayBackend() if seed else ArrayBackend(xp=array_api_strict)
         assert_identical(solve(backend, problem), solve(NumbaBackend(), problem))
+
+
+@pytest.mark.parametrize("density", [0, 0.02, 1])
+def test_screened_reads_find_every_stored_cell(density):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 30)) * (rng.random((40, 30)) < density)
+    rows, features = np.divmod(np.arange(X.size), 30)
+    read = stored.screened(SparseMatrix.of(csr_array(X)))
+    np.testing.assert_array_equal(read((rows, features)), X.ravel())
+
+
+def test_long_columns_among_empty_ones_are_read_a_few_at_a_time(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = np.zeros((300, 1000), dtype=np.float32), rng.random(300)
+    X[:, :20] = rng.random((300, 20))
+    n_cells = []
+
+    def counted(*args):
+        cells, codes = stored.read_cells(*args)
+        n_cells.append(len(codes))
+        return cells, codes
+
+    model = ExtraTreesRegressor(1, max_depth=1, random_state=0, backend="array", device="cpu")
+    expected = model.fit(X, y).predict(X)
+    monkeypatch.setattr(gather, "read_cells", counted)
+    monkeypatch.setattr(candidates, "HOST_CODES_AT_ONCE", 40)
+    np.testing.assert_array_equal(model.fit(csr_array(X), y).predict(X), expected)
+    assert max(n_cells) < 2 * 300
+
+
+def test_many_outputs_do_not_multiply_a_batchs_memory(monkeypatch):
+    monkeypatch.setattr(ArrayBackend, "batch_rows", 2**12)
+    rng = np.random.default_rng(0)
+    X, y = rng.random((500, 2)), rng.random((500, 128))
+    model = ExtraTreesRegressor(8, max_depth=1, backend="array", device="cpu", n_jobs=1)
+    primitives.keep_freed_memory()
+    tracemalloc.start()
+    try:
+        model.fit(X, y)
+        assert tracemalloc.get_traced_memory()[1] < 16 * y.nbytes
+    finally:
+        tracemalloc.stop()

@@ -44,6 +44,7 @@ from gpuforest.core.sparse import SparseMatrix, is_scipy_sparse
 from gpuforest.core.view import MatrixView
 
 _THREADED_BLOCK_CELLS = 2**16
+_OUTPUTS_PER_ENTRY = 16  # so many outputs of a row take as much memory as all else that it needs
 
 
 class ArrayBackend:
@@ -87,7 +88,8 @@ class ArrayBackend:
     def tree_bytes(
         self, n_rows: int, n_entries: int, n_splits: int, target: Target, rules: Rules
     ) -> Room:
-        return Room(64 * n_entries, 4 * n_rows + 1024 * n_entries)
+        per_entry = 1024 + 1024 * (target.n_targets - 1) // _OUTPUTS_PER_ENTRY
+        return Room(64 * n_entries, 4 * n_rows + per_entry * n_entries)
 
     def has_room_to_encode(self, X: Array, max_codes: int) -> bool:
         return True
@@ -96,6 +98,7 @@ class ArrayBackend:
         return [slice(0, forest.n_trees)]
 
     def trees_per_batch(self, n_rows: int, n_entries: int, target: Target, rules: Rules) -> int:
+        n_entries *= 1 + target.n_targets // _OUTPUTS_PER_ENTRY
         return self.batch_rows // max(n_entries, n_rows // 16)
 
     def rows_per_chunk(self, forest: Forest, X: Array) -> int:

@@ -19,7 +19,7 @@ from gpuforest.backends.array.primitives import (
     scatter,
     sorting_order,
 )
-from gpuforest.backends.array.stored import Cells, read_cells
+from gpuforest.backends.array.stored import Cells
 from gpuforest.backends.array.weigh import Amounts
 from gpuforest.backends.workers import runs
 from gpuforest.core import keys, records
@@ -71,28 +71,29 @@ def codes_at_once(beside: Array) -> int:
     return HOST_CODES_AT_ONCE if is_on_host(beside) else DEVICE_CODES_AT_ONCE
 
 
-def codes_per_scan(rules: Rules, beside: Array) -> int:
+def codes_per_scan(reader: Reader, rules: Rules) -> int:
     """Medians keep many arrays for each code. Random cuts keep few, and take so little time for
-    each that the calls themselves would weigh on smaller groups."""
-    if not is_on_host(beside):
+    each that the calls themselves would weigh on smaller groups; but stored cells are sorted
+    whatever the cuts."""
+    if not is_on_host(reader.table.first_code):
         return DEVICE_CODES_AT_ONCE
     if rules.criterion == ABSOLUTE_ERROR:
         return HOST_CODES_AT_ONCE // 2
-    if not rules.n_random_cuts:
+    if reader.reads_cells or not rules.n_random_cuts:
         return HOST_CODES_AT_ONCE * 2
     return HOST_CODES_AT_ONCE * (8 if rules.criterion in (GINI, ENTROPY) else 16)
 
 
-def groups(size: Array, n_rows: int) -> list[slice]:
-    """Runs of nodes that hold about `n_rows` rows, or one larger node."""
-    return _runs_of_equal(array_namespace(size).cumulative_sum(size) // max(1, n_rows))
+def groups(size: Array, at_once: int) -> list[slice]:
+    """Runs of sizes that add up to about `at_once`, or of a larger one and little else."""
+    return _runs_of_equal(array_namespace(size).cumulative_sum(size) // max(1, at_once))
 
 
-def groups_by_size(size: Array, n_rows: int) -> list[slice]:
+def groups_by_size(size: Array, at_once: int) -> list[slice]:
     """Like `groups` for rising sizes, but each tiny size has runs of its own."""
     xp = array_namespace(size)
     kind = xp.minimum(size, WIDEST_IN_STRIDES + 1)
-    return _runs_of_equal(xp.cumulative_sum(size) // max(1, n_rows) + kind)
+    return _runs_of_equal(xp.cumulative_sum(size) // max(1, at_once) + kind)
 
 
 def _runs_of_equal(key: Array) -> list[slice]:
@@ -122,7 +123,7 @@ def _look_at_values(nodes: Segments | Cells, feature: Array, values: Array) -> L
 def _look_at(reader: Reader, rules: Rules, group: Amounts, tree: Array, feature: Array) -> Looks:
     nodes, table = group.nodes, reader.table
     if reader.reads_cells:
-        cells, codes = read_cells(table.codes, nodes, group.rows, tree, feature)
+        cells, codes = reader.cells(nodes, group.rows, tree, feature)
         if rules.n_random_cuts and table.lowest.shape[0]:
             values = values_of(table, cells.spread(code_base(table, feature)), codes)
             return _look_at_values(cells, feature, values)
@@ -144,16 +145,31 @@ def find_candidates(
     n_pooled = reader.table.n_features if bag.feature_pool is None else bag.feature_pool.shape[1]
     max_looks = LOOKS_PER_CANDIDATE * rules.max_features
     n_found = as_int(amounts.is_pure) * rules.max_features
+    at_once = 2 * codes_per_scan(reader, rules)
+
+    def in_runs(
+        node: Array, size: Array, first_look: int, n_looks: int
+    ) -> Iterator[tuple[range, Array]]:
+        """As many looks as are read at once, and their features."""
+        for run in runs(n_looks, at_once // int(xp.sum(reader.cells_per_look(size)))):
+            some = range(first_look + run.start, first_look + run.stop)
+            feature = _features(
+                bag, level, node, xp.arange(some.start, some.stop)[:, None], n_pooled
+            )
+            if not reader.reads_cells:
+                yield some, feature
+                continue
+            # These columns may be far longer than the average, above all if drawn by weight.
+            n_cells = xp.sum(reader.cells_per_look(size, feature), axis=1)
+            yield from ((some[part], feature[part, :]) for part in groups(n_cells, 2 * at_once))
 
     def search(node: Array, first_look: int, n_looks: int) -> Iterator[Candidates]:
         group, tree = amounts.of_nodes(node) if first_look else amounts, level.tree[node]
-        n_cells = int(xp.sum(reader.cells_per_look(group.nodes.size)))
-        for run in runs(n_looks, 2 * codes_per_scan(rules, node) // n_cells):
-            look = xp.arange(first_look + run.start, first_look + run.stop)[:, None]
-            feature = _features(bag, level, node, look, n_pooled)
+        for run, feature in in_runs(node, group.nodes.size, first_look, n_looks):
             looks = _look_at(reader, rules, group, tree, feature)
             taken = looks.varies & (n_found[node] < rules.max_features)
-            if first_look + run.stop > rules.max_features:  # or no node can have too many yet
+            if run.stop > rules.max_features:  # or no node can have too many yet
+                look = xp.arange(run.start, run.stop)[:, None]
                 n_varied = n_found[node] + xp.cumulative_sum(as_int(taken), axis=0)
                 quota = xp.full_like(look, rules.max_features)
                 taken &= n_varied <= xp.where(look < max_looks, quota, 1)

@@ -1,21 +1,23 @@
 """Read codes from the table."""
 
+from functools import cached_property
+
 import numpy as np
 from array_api_compat import array_namespace
 
 from gpuforest.backends.array.categories import with_rank_codes
 from gpuforest.backends.array.primitives import Segments, pick
-from gpuforest.backends.array.stored import CELLS_PER_SEARCH
+from gpuforest.backends.array.stored import CELLS_PER_SEARCH, Cells, column_lengths, read_cells
 from gpuforest.backends.workers import runs
-from gpuforest.core.categories import Ranking
 from gpuforest.core.codes import MISSING
 from gpuforest.core.elementwise import Array, indexable
-from gpuforest.core.records import Table
+from gpuforest.core.records import Bag, Table
 from gpuforest.core.sparse import SparseMatrix
 
 _MOST_CELLS_COPIED = 2**24  # each thread has a copy of its own
 _MOST_CELLS_DECODED = 2**22
-_CELLS_COPIED_PER_READ = 2  # copying these costs less than a read from a column saves
+# Copying so many cells costs less than a read from a column saves: of a dense table, or a sparse.
+_CELLS_COPIED_PER_READ, _CELLS_COPIED_PER_SEARCH = 2, 50
 _CELLS_DECODED_AT_ONCE = 2**16
 _CELLS_PER_LOOK = 8  # the arrays of a look's own weigh about as much as those of so many codes
 
@@ -56,8 +58,8 @@ class Reader:
     once that would have paid for itself. So too for values, where a copy saves looking them up.
     """
 
-    def __init__(self, table: Table, ranking: Ranking | None, stored_cost: float) -> None:
-        self.table, self._ranking = table, ranking
+    def __init__(self, table: Table, bag: Bag, stored_cost: float) -> None:
+        self.table, self._ranking, self._n_trees = table, bag.ranking, bag.n_trees
         self._n_cells, codes = table.n_rows * table.n_features, table.codes
         has_columns = isinstance(codes, SparseMatrix) and codes.transposed is not None
         is_numpy = type(codes.values if has_columns else codes) is np.ndarray
@@ -66,6 +68,7 @@ class Reader:
         if has_columns and table.categories is None:
             ratio = _COPIED_PER_STORED if self._may_copy else _SEARCHED_PER_STORED
             self.reads_cells = (1 + codes.values.shape[0]) * ratio * stored_cost < self._n_cells
+        self._copied_per_read = _CELLS_COPIED_PER_SEARCH if has_columns else _CELLS_COPIED_PER_READ
         self._n_codes_read = 0
         self._columns: Array | None = None
         self._decoded: Array | None = None
@@ -79,11 +82,33 @@ class Reader:
             return codes
         return with_rank_codes(codes, categories, ranking, nodes, rows, tree, feature)
 
-    def cells_per_look(self, size: Array) -> Array:
-        """What a look at nodes of these sizes takes in time and memory, counted in codes."""
+    def cells(
+        self, nodes: Segments, rows: Array, tree: Array, feature: Array
+    ) -> tuple[Cells, Array]:
+        """Like `codes`, but only the stored ones and the blanks."""
+        return read_cells(self.table.codes, nodes, rows, tree, feature, self._entry_of)
+
+    @cached_property
+    def _entry_of(self) -> Array:
+        xp = array_namespace(self.table.first_code)
+        return xp.full(self._n_trees * self.table.n_rows, -1, dtype=xp.int32)
+
+    @cached_property
+    def shares_codes(self) -> bool:
+        """Whether any code stands for several values."""
+        lowest, highest = self.table.lowest, self.table.highest
+        return highest is not lowest and bool(array_namespace(lowest).any(highest != lowest))
+
+    def cells_per_look(self, size: Array, feature: Array | None = None) -> Array:
+        """What a look at nodes of these sizes takes in time and memory, counted in codes.
+
+        For stored cells that depends on the features; without them, it is for an average one.
+        """
         if self.reads_cells:
-            mean_stored = self.table.codes.values.shape[0] // self.table.n_features
-            searched, gone_through = size * CELLS_PER_SEARCH, mean_stored + _CELLS_PER_LOOK
+            n_stored = self.table.codes.values.shape[0] // self.table.n_features
+            if feature is not None:
+                n_stored = column_lengths(self.table.codes, feature)
+            searched, gone_through = size * CELLS_PER_SEARCH, n_stored + _CELLS_PER_LOOK
             size = array_namespace(size).minimum(searched, gone_through)
         return size + _CELLS_PER_LOOK
 
@@ -103,14 +128,15 @@ class Reader:
         return values_of(self.table, base, self.codes(nodes, rows, tree, feature))
 
     def _decodes(self) -> bool:
-        # Where codes are shared, a split has to read them too.
-        is_plain = self.table.categories is None and self.table.highest is self.table.lowest
         n_affordable = min(_MOST_CELLS_DECODED, self._n_codes_read // 2)
-        return is_plain and self._columns is not None and self._n_cells <= n_affordable
+        if self._columns is None or self._n_cells > n_affordable:
+            return False
+        # Where codes are shared, a split has to read them too.
+        return self.table.categories is None and not self.shares_codes
 
     def _table_codes(self, nodes: Segments, rows: Array, feature: Array) -> Array:
         self._n_codes_read += feature.shape[0] * nodes.n_elements
-        has_paid = self._n_cells <= _CELLS_COPIED_PER_READ * self._n_codes_read
+        has_paid = self._n_cells <= self._copied_per_read * self._n_codes_read
         if self._columns is None and self._may_copy and has_paid:
             self._columns = _by_column(self.table)
         if self._columns is None:

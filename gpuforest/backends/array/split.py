@@ -64,14 +64,14 @@ class Grower:
         self, table: Table, target: Target, bag: Bag, rules: Rules, workers: Workers
     ) -> None:
         self.table, self.target, self.bag, self.rules = table, target, bag, rules
-        self._reader = Reader(table, bag.ranking, stored_cost(target, rules.criterion))
+        self._reader = Reader(table, bag, stored_cost(target, rules.criterion))
         self.workers = workers
         self.xp = array_namespace(bag.entries)
         keep_freed_memory()
         self._found = [records.allocate(self.xp, records.SPLITS_DTYPES, 0)]
         self._tiny: dict[int, list[Level]] = {}  # by their number of rows
         # A lone random cut is its split's threshold, unless it may fall inside a shared code.
-        self._needs_codes = rules.n_random_cuts != 1 or _shares_codes(table)
+        self._needs_codes = rules.n_random_cuts != 1 or self._reader.shares_codes
         self._bounds: Bounds | None = None  # those of an open node are at its first position
         if target.monotonic is not None:
             self._bounds = no_bounds(self.xp, bag.entries.shape[0])
@@ -110,7 +110,8 @@ class Grower:
             return level
         size = as_int(level.stop - level.start)
         work = self._reader.cells_per_look(size) * rules.max_features + size * _LOOKS_PER_MOVE
-        parts = (records.select(level, x) for x in groups(work, codes_per_scan(rules, size)))
+        at_once = codes_per_scan(self._reader, rules)
+        parts = (records.select(level, group) for group in groups(work, at_once))
         return records.join(self.xp, [self._split_group(part, rules) for part in parts])
 
     def _split_group(self, level: Level, rules: Rules) -> Level:
@@ -199,11 +200,6 @@ class Grower:
         drawn = first_between(self.table, best.feature, best.thresholds, last_left, first_right)
         found = splits(saw_missing, drawn)
         return found._replace(last_left_code=last_left, first_right_code=first_right)
-
-
-def _shares_codes(table: Table) -> bool:
-    xp = array_namespace(table.lowest)
-    return table.highest is not table.lowest and bool(xp.any(table.highest != table.lowest))
 
 
 def _no_best(nodes: Segments, n_random_cuts: int) -> Best:

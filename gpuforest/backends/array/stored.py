@@ -31,6 +31,7 @@ CELLS_PER_SEARCH = 8  # going through so many of a column takes as long as searc
 _CLASSES_PER_CELL = 30  # summing so many takes as long as all else that is done for a cell
 _BLANK = -1
 _SLOTS_PER_CELL, _MOST_SLOTS = 16, 2**24
+_LEAST_SCREENED = 500  # fewer cells are sooner all searched
 
 Read = Callable[[tuple[Array, Array]], Array]  # like indexing a matrix by rows and features
 
@@ -76,26 +77,36 @@ class Cells:
         return self.xp.reshape(per_look, (-1, self.nodes.n_segments))
 
 
+def column_lengths(matrix: SparseMatrix, feature: Array) -> Array:
+    assert matrix.transposed is not None
+    first = matrix.transposed.row_start
+    return pick(first, feature + 1) - pick(first, feature)
+
+
 def read_cells(
-    matrix: SparseMatrix, nodes: Segments, rows: Array, tree: Array, feature: Array
+    matrix: SparseMatrix, nodes: Segments, rows: Array, tree: Array, feature: Array, entry_of: Array
 ) -> tuple[Cells, Array]:
-    """The cells of (n_lines, n_nodes) features, and their int32 codes."""
+    """The cells of (n_lines, n_nodes) features, and their int32 codes.
+
+    `entry_of` is scratch, with a -1 for each row of each tree, and is left so.
+    """
     xp, by_column, n_lines = nodes.xp, matrix.transposed, feature.shape[0]
     assert by_column is not None
     node, feature = xp.tile(xp.arange(nodes.n_segments), (n_lines,)), flat(feature)
     size, first = pick(nodes.size, node), pick(by_column.row_start, feature)
-    n_stored = pick(by_column.row_start, feature + 1) - first
+    n_stored = column_lengths(matrix, feature)
     is_long = n_stored > CELLS_PER_SEARCH * size
 
     def from_columns(look: Array) -> tuple[Array, Array, Array]:
         """Go through whole columns, and keep the cells whose rows are in the look's node."""
         first_row = as_int(tree) * matrix.shape[0]
-        entry_of = xp.full(int(xp.max(first_row)) + matrix.shape[0], -1, dtype=xp.int32)
-        scatter(entry_of, nodes.spread(first_row) + rows, xp.arange(rows.shape[0]))
+        held = nodes.spread(first_row) + rows
+        scatter(entry_of, held, xp.arange(rows.shape[0]))
         columns, own = Segments.of_sizes(pick(n_stored, look)), pick(node, look)
         cell = columns.count_from(pick(first, look))
         row = columns.spread(pick(first_row, own)) + as_int(pick(by_column.columns, cell))
         entry = as_int(pick(entry_of, row))
+        scatter(entry_of, held, -1)
         start, stop = (columns.spread(pick(x, own)) for x in (nodes.start, nodes.stop))
         kept = true_places((start <= entry) & (entry < stop))
         look, entry, cell = (pick(x, kept) for x in (columns.spread(look), entry, cell))
@@ -132,10 +143,10 @@ def screened(X: SparseMatrix) -> Read:
     scatter(is_used, slot(rows.spread(xp.arange(X.shape[0])), as_int(X.columns)), True)
 
     def read(index: tuple[Array, Array]) -> Array:
-        values, some = (
-            xp.zeros(index[0].shape, dtype=X.dtype),
-            true_places(pick(is_used, slot(*index))),
-        )
+        if index[0].shape[0] < _LEAST_SCREENED:
+            return X[index]
+        values = xp.zeros(index[0].shape, dtype=X.dtype)
+        some = true_places(pick(is_used, slot(*index)))
         scatter(values, some, X[pick(index[0], some), pick(index[1], some)])
         return values
 

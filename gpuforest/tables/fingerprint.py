@@ -19,7 +19,7 @@ from gpuforest.tables.arrays import device_of, is_on_gpu, namespace_of, on_host
 from gpuforest.tables.remote import RemoteMatrix
 
 _GLANCE_CELLS = 2**13
-_CACHED_CELLS, _GPU_CELLS = 2**15, 2**24  # summed at a time
+_CACHED_CELLS, _GPU_CELLS = 2**17, 2**24  # summed at a time; with fewer, threads queue for the GIL
 _CELLS_PER_THREAD, _MOST_THREADS = 2**20, 8
 
 

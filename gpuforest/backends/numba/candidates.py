@@ -28,6 +28,7 @@ from gpuforest.core.keys import (
 from gpuforest.core.records import LOOKS_PER_CANDIDATE, ROW_MASK
 
 _GATHERED_ROWS = 64  # their codes stay in the first-level cache from one feature to the next
+_NEAR_AHEAD = 32  # short rows are fetched whole, this many ahead
 _NO_CODE = 2**31 - 1
 _CACHED_ROWS = 2048  # the rows of a node this small are still cached from its parent
 
@@ -98,7 +99,7 @@ def gather(work: Frame, entries: Any, n_rows: int, tree: int, n_drawn: int) -> N
     )
     for first in range(0, n_rows, _GATHERED_ROWS):
         stop = least(first + _GATHERED_ROWS, n_rows)
-        if n_rows > _CACHED_ROWS and not from_bits:
+        if n_rows > _CACHED_ROWS and not from_bits and not work.is_near:
             for lane in range(where(width > 32, n_drawn, 1)):
                 codes = advance(work.codes, work.features[lane] * work.feature_stride)
                 for i in range(stop, least(stop + _GATHERED_ROWS, n_rows)):
@@ -107,6 +108,10 @@ def gather(work: Frame, entries: Any, n_rows: int, tree: int, n_drawn: int) -> N
             bits = advance(work.off_lowest, (entries[i] & ROW_MASK) * work.n_words)
             gathered[i] = where(is_used, _bits_of(bits, features) + 1, MISSING)
         for i in range(where(from_bits, stop, first), stop):
+            if n_rows > _CACHED_ROWS and work.is_near:
+                ahead = (entries[least(i + _NEAR_AHEAD, n_rows - 1)] & ROW_MASK) * width
+                prefetch(work.codes, ahead)
+                prefetch(work.codes, ahead + width - 1)
             row = advance(work.codes, (entries[i] & ROW_MASK) * width)
             picked = pick_near(row, offsets, width) if work.is_near else pick(row, offsets)
             gathered[i] = where(is_used, picked, MISSING)

@@ -141,12 +141,18 @@ def number_classes(work: Frame, entries: Any, n_rows: int) -> tuple[int, int]:
     n_present, mass = 0, 0
     for i in range(n_rows):  # on their own, these cache misses overlap
         _put(work, i, _mass(work, entries, i), labels[entries[i] & ROW_MASK])
+    # Listing labels as they come makes each store wait for a load, so large nodes list them after.
+    is_large = n_rows > 4 * work.target.n_classes
     for i in range(n_rows):
         row_mass, label = amounts[2 * i], amounts[2 * i + 1]
-        work.present[n_present] = label
-        n_present += label_total[label] == 0
+        if not is_large:
+            work.present[n_present] = label
+            n_present += label_total[label] == 0
         label_total[label] += row_mass & WEIGHT_MASK
         mass += row_mass
+    for label in range(work.target.n_classes * is_large):
+        work.present[n_present] = label
+        n_present += label_total[label] != 0
     for number in range(n_present):
         label = work.present[number]
         work.class_total[number], work.class_number[label] = label_total[label], number

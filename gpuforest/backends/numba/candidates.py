@@ -88,9 +88,8 @@ def gather(work: Frame, entries: Any, n_rows: int, tree: int, n_drawn: int) -> N
 
     Spare lanes hold MISSING, and so never give a cut.
     """
-    gathered, width = in_lanes(work.gathered, work.n_lanes), work.row_stride
-    features = drawn_features(work, n_drawn)
-    offsets, is_used = features * work.feature_stride, lane_numbers(features) < n_drawn
+    gathered, features = in_lanes(work.gathered, work.n_lanes), drawn_features(work, n_drawn)
+    is_used = lane_numbers(features) < n_drawn
     # A wide row's bits take far less of the cache than its codes.
     from_bits = (
         work.n_words > 0
@@ -99,25 +98,37 @@ def gather(work: Frame, entries: Any, n_rows: int, tree: int, n_drawn: int) -> N
     )
     for first in range(0, n_rows, _GATHERED_ROWS):
         stop = least(first + _GATHERED_ROWS, n_rows)
-        if n_rows > _CACHED_ROWS and not from_bits and not work.is_near:
-            for lane in range(where(width > 32, n_drawn, 1)):
-                codes = advance(work.codes, work.features[lane] * work.feature_stride)
-                for i in range(stop, least(stop + _GATHERED_ROWS, n_rows)):
-                    prefetch(codes, (entries[i] & ROW_MASK) * width)
-        for i in range(first, where(from_bits, stop, first)):
-            bits = advance(work.off_lowest, (entries[i] & ROW_MASK) * work.n_words)
-            gathered[i] = where(is_used, _bits_of(bits, features) + 1, MISSING)
-        for i in range(where(from_bits, stop, first), stop):
-            if n_rows > _CACHED_ROWS and work.is_near:
-                ahead = (entries[least(i + _NEAR_AHEAD, n_rows - 1)] & ROW_MASK) * width
-                prefetch(work.codes, ahead)
-                prefetch(work.codes, ahead + width - 1)
-            row = advance(work.codes, (entries[i] & ROW_MASK) * width)
-            picked = pick_near(row, offsets, width) if work.is_near else pick(row, offsets)
-            gathered[i] = where(is_used, picked, MISSING)
+        if from_bits:
+            for i in range(first, stop):
+                bits = advance(work.off_lowest, (entries[i] & ROW_MASK) * work.n_words)
+                gathered[i] = where(is_used, _bits_of(bits, features) + 1, MISSING)
+        else:
+            _gather_codes(work, entries, n_rows, first, stop, features, n_drawn)
         for lane in range(where(work.has_categories, n_drawn, 0)):
             feature = as_int(work.features[lane])
             gather_ranks(work, entries, first, stop, tree, feature, advance(work.gathered, lane))
+
+
+@inlined
+def _gather_codes(
+    work: Frame, entries: Any, n_rows: int, first: int, stop: int, features: Any, n_drawn: int
+) -> None:
+    """Those of the rows from `first` to `stop`, while later rows are fetched."""
+    gathered, width = in_lanes(work.gathered, work.n_lanes), work.row_stride
+    offsets, is_used = features * work.feature_stride, lane_numbers(features) < n_drawn
+    if n_rows > _CACHED_ROWS and not work.is_near:
+        for lane in range(where(width > 32, n_drawn, 1)):
+            codes = advance(work.codes, work.features[lane] * work.feature_stride)
+            for i in range(stop, least(stop + _GATHERED_ROWS, n_rows)):
+                prefetch(codes, (entries[i] & ROW_MASK) * width)
+    for i in range(first, stop):
+        if n_rows > _CACHED_ROWS and work.is_near:
+            ahead = (entries[least(i + _NEAR_AHEAD, n_rows - 1)] & ROW_MASK) * width
+            prefetch(work.codes, ahead)
+            prefetch(work.codes, ahead + width - 1)
+        row = advance(work.codes, (entries[i] & ROW_MASK) * width)
+        picked = pick_near(row, offsets, width) if work.is_near else pick(row, offsets)
+        gathered[i] = where(is_used, picked, MISSING)
 
 
 @inlined

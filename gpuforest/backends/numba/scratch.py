@@ -36,9 +36,7 @@ def node_scratch(
     """Room for the largest node. What must be zero between nodes starts as zero."""
     n_codes, is_sparse = int(np.diff(table.first_code).max()), isinstance(table.codes, SparseMatrix)
     code_dtype = table.codes.dtype if n_codes <= MAX_CODES else np.uint32  # as ranks may need
-    n_lanes = 1 if is_sparse or n_rows > _MAX_ROWS_IN_LANES else _LANES
-    while n_lanes >= 2 * max(2, rules.max_features) and not has("avx512bw"):
-        n_lanes //= 2  # spare lanes are free only within one register
+    n_lanes = 1 if is_sparse or n_rows > _MAX_ROWS_IN_LANES else _lanes_for(rules, target.n_classes)
     amounts = scanned = np.empty(2 * n_rows, dtype=np.int64)
     if is_sparse:
         n_rows += target.n_classes + 1  # room for made-up rows
@@ -64,17 +62,28 @@ def node_scratch(
     }
 
 
+def _scans_in_lanes(rules: Rules, n_classes: int) -> bool:
+    """By the rules alone, so that a small fit compiles what a large one needs."""
+    n_cells = rules.max_bins * n_classes * (rules.criterion in (GINI, ENTROPY))
+    fits = rules.max_bins <= _MAX_BINS_IN_LANES and n_cells <= _MAX_CELLS_IN_LANES
+    return rules.random_cuts or fits
+
+
+def _lanes_for(rules: Rules, n_classes: int) -> int:
+    """Each count is compiled on its own, so it is lowered only where spare lanes cost time."""
+    if has("avx512bw") or not _scans_in_lanes(rules, n_classes):
+        return _LANES
+    return min(_LANES, max(2, 1 << (rules.max_features - 1).bit_length()))
+
+
 def _sums(n_classes: int, rules: Rules, n_rows: int, n_codes: int, n_lanes: int) -> dict[str, Any]:
     by_classes = rules.criterion in (GINI, ENTROPY)
     most_bins = max(64, min(rules.max_bins, n_codes))
     n_bins = 2 if rules.random_cuts else most_bins
     n_cells = (n_bins + 1) * n_classes * by_classes
-    # By the rules alone, so that a small fit compiles what a large one needs.
-    fits_lanes = rules.random_cuts or (
-        rules.max_bins <= _MAX_BINS_IN_LANES
-        and rules.max_bins * n_classes * by_classes <= _MAX_CELLS_IN_LANES
-    )
-    n_scanned, n_cells = (n_lanes, n_cells) if fits_lanes else (1, min(n_cells, _MAX_CELLS))
+    n_scanned = n_lanes
+    if not _scans_in_lanes(rules, n_classes):
+        n_scanned, n_cells = 1, min(n_cells, _MAX_CELLS)
     by_class = "present", "label_total", "class_number", "class_total"
     counts_rows = rules.min_rows_leaf > 1 or rules.min_weight_fraction > 0
     return {

@@ -25,9 +25,9 @@ from benchmarks.options import existing_folder
 TIME, READ, WRITTEN = "gpu__time_duration.sum", "dram__bytes_read.sum", "dram__bytes_write.sum"
 ISSUED, CYCLES = "smsp__inst_executed.sum", "smsp__cycles_elapsed.sum"
 NCU = (
-    *("ncu", "--csv", "--print-units=base", "--profile-from-start=off"),
-    *("--clock-control=none", "--cache-control=none"),
-    f"--metrics={','.join((TIME, READ, WRITTEN, ISSUED, CYCLES))}",
+    *("ncu", "--csv", "--print-units", "base", "--profile-from-start", "off"),
+    *("--clock-control", "none", "--cache-control", "none"),
+    *("--metrics", ",".join((TIME, READ, WRITTEN, ISSUED, CYCLES))),
 )
 COLUMNS = "case", "kernel", "time", "bytes moved", "share of a copy's bandwidth", "issue slots"
 LEAST_SHARE = 0.03  # of a case's time, for a kernel to be listed

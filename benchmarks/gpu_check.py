@@ -16,6 +16,7 @@
     threads      how the CPU path scales
     targets      the results of the four above, beside their targets
     breakdown    time by step, kernel and level
+    bandwidth    bytes moved by kernel, from Nsight Compute; not rehearsed
     depth        at depth 16, beside XGBoost, cuML and scikit-learn
     shapes       tables that the kernels were not tuned on
     everything   each public estimator and function: CPU, GPU from NumPy, GPU from CuPy
@@ -98,6 +99,7 @@ def plan(options: argparse.Namespace) -> dict[str, Part]:
         "threads": Part(90, benchmark("threads", *rehearsed, *one_thread, log="threads")),
         "targets": Part(30, benchmark("gpu_targets", str(out))),
         "breakdown": Part(60, benchmark("breakdown", *profiled, "--levels", *data, *sizes)),
+        **({"bandwidth": Part(120, benchmark("bandwidth", *profiled, *data))} if is_real else {}),
         "depth": Part(120, compare("depth", AT_EQUAL_DEPTH, "xgboost", "cuml", "sklearn")),
         "shapes": Part(60, compare("shapes", ("shapes",), "cuml")),
         "everything": Part(300, benchmark("everything", *rehearsed, log="everything")),

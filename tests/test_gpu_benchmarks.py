@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmarks import gpu_check, gpu_targets
+from benchmarks import bandwidth, gpu_check, gpu_targets
 from benchmarks.kernel_report import Needs, occupancy, parse_needs
 from emulator.nvrtc import compile_and_report
 
@@ -57,3 +57,14 @@ def test_the_assembler_report_is_read():
     registers, *others = parse_needs(compile_and_report(source, "sm_90")[1])["turn"]
     assert registers > 0
     assert others == [0, 0, 256]
+
+
+def test_the_profilers_launches_are_summed_by_kernel():
+    metrics = bandwidth.TIME, bandwidth.READ, bandwidth.WRITTEN, bandwidth.ISSUED, bandwidth.CYCLES
+    launches = [("split_medium", "(64, 1, 1)", "1,000,000")] * 2 + [("brief", "(32, 1, 1)", "9")]
+    lines = ["==PROF== Connected", '"Kernel Name","Block Size","Metric Name","Metric Value"']
+    for kernel, block, time in launches:
+        values = time, "300,000,000", "200,000,000", "1", "4"
+        lines += [f'"{kernel}","{block}","{x}","{y}"' for x, y in zip(metrics, values, strict=True)]
+    (line,) = bandwidth.lines_of("case", bandwidth.totals_by_kernel("\n".join(lines)), 1e12)
+    assert (line[1], *line[3:]) == ("split_medium, 64 threads", "1.0 GB", "50%", "25%")

@@ -68,7 +68,7 @@ def run_profiled(text: str, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.bandwidth", description=__doc__)
-    parser.add_argument("cases", nargs="+", help="cases, as for benchmarks.compare")
+    parser.add_argument("cases", nargs="+", help="cases and suites, as for benchmarks.compare")
     parser.add_argument("--data", type=existing_folder, help="folder of Parquet files")
     parser.add_argument("--cache", type=Path, default=".benchmarks/cache")
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)  # the folder of the one case
@@ -76,14 +76,15 @@ def main() -> None:
     if options.inside:
         run_profiled(options.cases[0], options.inside)
         return
-    folders = prepare_datasets(parse_cases(options.cases), list_files(options.data), options.cache)
+    cases = parse_cases(options.cases)
+    folders = prepare_datasets(cases, list_files(options.data), options.cache)
     bandwidth = copy_bandwidth()
     print(
         f"A device copy moves {bandwidth / 1e12:.2f} TB/s.",
         report.markdown_header(COLUMNS),
         sep="\n",
     )
-    for case, folder in zip(options.cases, folders, strict=True):
+    for case, folder in zip(map(str, cases), folders, strict=True):
         inside = sys.executable, "-m", "benchmarks.bandwidth", case, f"--inside={folder}"
         done = subprocess.run([*NCU, *inside], capture_output=True, text=True, check=False)
         if not (totals := totals_by_kernel(done.stdout)) or done.returncode:
